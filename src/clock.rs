@@ -18,6 +18,12 @@ const UNITS: [(&str, Ratio); 8] = [
     ("w", Ratio::new(604_800, 1)),
 ];
 
+/// From a second to half a year.
+const ROUND_SECONDS: [u128; 24] = [
+    1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1_800, 3_600, 7_200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
+    1_209_600, 2_592_000, 7_862_400, 15_724_800,
+];
+
 /// Relates ticks to the times in the data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -79,6 +85,46 @@ impl Clock {
     pub fn unit(self) -> Option<&'static str> {
         let Self::Calendar(ticks) = self else { return None };
         UNITS.iter().find(|(_, seconds)| seconds.floor_of(ticks) == 1).map(|(name, _)| *name)
+    }
+
+    /// The calendar whose tick has this name.
+    pub fn of_unit(unit: &str) -> Option<Self> {
+        let seconds = UNITS.iter().take(4).find(|(name, _)| *name == unit)?.1;
+        Some(Self::Calendar(saturate(seconds.inverse().floor_of(1))))
+    }
+
+    /// The shortest round duration that is at least `least` ticks, and a multiple of `step` unless that is 0.
+    pub fn round_duration(self, least: u64, step: u64) -> u64 {
+        let (least, step) = (u128::from(least.max(1)), u128::from(step.max(1)));
+        let decimal = || (0..20).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u128.pow(power)));
+        let round: Vec<u128> = match self {
+            Self::Plain(_) => decimal().map(|count| count * step).collect(),
+            Self::Calendar(ticks) => {
+                let (second, years) = (ticks as u128, decimal().take(30).map(|years| years * 365 * 86_400));
+                let seconds = ROUND_SECONDS.into_iter().chain(years).map(|seconds| seconds * second);
+                decimal().take_while(|&part| part < second).chain(seconds).collect()
+            }
+        };
+        // A step that divides no round length near enough is taken as often as needed instead.
+        let mut near = round.into_iter().filter(|length| (least..=4 * least.max(step)).contains(length));
+        let length = near.find(|length| length % step == 0).unwrap_or(least.next_multiple_of(step));
+        length.min(Time::MAX as u128) as u64
+    }
+
+    /// A number of ticks exactly, as [`duration`](Self::duration) reads it.
+    pub fn spell_duration(self, length: u64) -> String {
+        match self {
+            Self::Plain(ticks) => {
+                let (ticks, digits) = (ticks as u64, ticks.ilog10() as usize);
+                let text = format!("{}.{:0digits$}", length / ticks, length % ticks);
+                text.trim_end_matches('0').trim_end_matches('.').to_owned()
+            }
+            Self::Calendar(ticks) => {
+                let units = UNITS.iter().rev().map(|(name, seconds)| (seconds.floor_of(ticks) as u64, name));
+                let mut whole = units.filter(|&(unit, _)| unit > 0 && length.is_multiple_of(unit));
+                whole.next().map_or_else(String::new, |(unit, name)| format!("{}{name}", length / unit))
+            }
+        }
     }
 
     /// A time as results give it: plain times as the data has them, calendar times in ticks.

@@ -22,6 +22,7 @@
 mod candidates;
 pub mod cli;
 mod clock;
+mod comparison;
 mod control;
 mod crew;
 mod engine;
@@ -41,10 +42,11 @@ mod ratio;
 pub mod report;
 mod seed;
 
+pub use comparison::Comparison;
 pub use control::{Control, Progress};
-pub use engine::{Candidates, Evaluation, Predict, Scoring, Streamed, Written};
+pub use engine::{Candidates, Evaluation, Predict, Profiling, Scoring, Streamed, Written};
 pub use error::{Error, Result};
 pub use plan::{
     Filter, Format, OnBadRecord, Options, Period, Plan, Positives, Scope, Secret, SelfPairs, Setting, StreamOptions,
 };
-pub use report::{Detail, LiveResult, Report};
+pub use report::{Detail, LiveResult, Profile, Report};

@@ -13,10 +13,7 @@ impl Ratio {
     }
 
     fn reduced(numerator: i128, denominator: i128) -> Option<Self> {
-        let (mut divisor, mut rest) = (denominator, numerator);
-        while rest != 0 {
-            (divisor, rest) = (rest, divisor % rest);
-        }
+        let divisor = num_integer::gcd(numerator, denominator);
         Some(Self::new((numerator / divisor).try_into().ok()?, (denominator / divisor).try_into().ok()?))
     }
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from ._core import Error, __version__
 
 if TYPE_CHECKING:
-    from ._api import candidates, check, evaluate, follow, metrics, predict, write_candidates
+    from ._api import candidates, check, evaluate, follow, metrics, predict, profile, write_candidates
     from ._model import Context, Events, Forgotten, Model
-    from ._report import Report
+    from ._report import Comparison, Profile, Report
     from ._stream import Stream, stream
     from ._train import Batch, Train
 else:
@@ -16,7 +16,7 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'edgetide' has no attribute {name!r}")
-        modules = (importlib.import_module(part, __name__) for part in ("._api", "._model", "._stream", "._train"))
+        modules = (importlib.import_module(f"._{part}", __name__) for part in ("api", "model", "report", "stream", "train"))
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__():
@@ -25,11 +25,13 @@ else:
 
 __all__ = [
     "Batch",
+    "Comparison",
     "Context",
     "Error",
     "Events",
     "Forgotten",
     "Model",
+    "Profile",
     "Report",
     "Stream",
     "Train",
@@ -40,6 +42,7 @@ __all__ = [
     "follow",
     "metrics",
     "predict",
+    "profile",
     "stream",
     "write_candidates",
 ]

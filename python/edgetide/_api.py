@@ -13,7 +13,7 @@ from pyarrow import feather
 
 from . import _core
 from ._model import Model, as_scores
-from ._report import Report
+from ._report import Profile, Report
 from ._run import Models, Run
 from ._tables import id_table
 
@@ -34,6 +34,12 @@ def evaluate(
     """
     run = Run(events, models, plan | {"negatives": negatives})
     return Report(run.session.evaluate(run.settings(), run.prepared()))
+
+
+def profile(events: Any = None, **plan: Any) -> Profile:
+    """What kind of temporal graph the events are. `plan` takes any flag of `edgetide profile`."""
+    run = Run(events, None, plan)
+    return Profile(run.session.profile(run.settings()))
 
 
 def follow(models: Models | None = None, negatives: str | Sequence[str] | None = None, **plan: Any) -> None:

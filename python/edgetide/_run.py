@@ -13,7 +13,7 @@ from ._tables import as_arrow
 from ._train import Train
 
 Models = str | Model | Sequence[str | Model] | Mapping[str, Model]
-MISPLACED = {"model": "models=[...]", "out": "Report.save", "json": "Report.to_dict"}
+MISPLACED = {"model": "models=[...]", "out": "Report.save", "json": "Report.to_dict", "report": "Comparison.save"}
 CUTS = ("intervals", "every", "batch", "rows")
 # What `Train.validate` may change. The rest decides the nodes' numbers, or what the model was allowed to see.
 VALIDATION = (*CUTS, "negatives", "positives", "filter", "self_pairs", "hits", "tile", "score_memory", "workers")

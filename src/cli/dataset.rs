@@ -98,6 +98,7 @@ impl Dataset {
             Self::Generate { out, recipe } => recipe.write(&out, control),
             Self::Convert { options, out, bare } => {
                 flags::refuse_others(&options, converts, "dataset convert")?;
+                options.check_single()?;
                 flags::refuse_overwrite(&options, &out)?;
                 let converted = convert(&options, &out, !bare, control)?;
                 converted.output.commit()?;

@@ -1,13 +1,16 @@
 //! `edgetide eval`.
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
+use super::delivery::Delivery;
 use super::terminal;
-use crate::error::Result;
-use crate::io::Output;
-use crate::{Control, Detail, Evaluation, Options, Plan, Report};
+use crate::comparison::{distinct_slugs, name_of};
+use crate::engine::Input;
+use crate::error::{InFile, Result};
+use crate::io::catalogue;
+use crate::{Control, Evaluation, Options, Plan};
 
 /// Replay events and evaluate models against every negative, or against samples
 #[derive(Args)]
@@ -15,7 +18,9 @@ use crate::{Control, Detail, Evaluation, Options, Plan, Report};
   edgetide eval events.parquet
   edgetide eval events.parquet --model recency --model edgebank:window=15% --batch 200 --json
   edgetide eval ratings.csv --src user --dst movie --time rated_at --bipartite
-  edgetide eval events.parquet --negatives random --negatives historical --negatives exhaustive")]
+  edgetide eval events.parquet -n random -n historical -n exhaustive --setting both --report report.html
+  edgetide eval a.parquet b.parquet --negatives random --runs 5 --report tables.tex")]
+#[command(mut_arg("more_events", |flag| flag.hide(false)), mut_arg("runs", |flag| flag.hide(false)))]
 pub(super) struct Eval {
     #[command(flatten)]
     options: Options,
@@ -23,43 +28,48 @@ pub(super) struct Eval {
     delivery: Delivery,
 }
 
-/// Where a report goes.
-#[derive(Args)]
-#[command(about = None, next_help_heading = "Output")]
-pub(super) struct Delivery {
-    /// Print everything as JSON: each interval, PR-AUC, GMAUC, the plan and the data's fingerprint
-    #[arg(long)]
-    json: bool,
-    /// Also write result.json, intervals.parquet and ranks.parquet into this folder
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+/// The data set, the setting and the seed.
+fn describe(plan: &Plan) -> Vec<String> {
+    let setting = plan.setting.to_possible_value().map(|value| value.get_name().to_owned());
+    vec![
+        name_of(plan.options.events.as_deref().unwrap_or(Path::new(""))),
+        setting.unwrap_or_default(),
+        format!("seed {}", plan.seed),
+    ]
 }
 
-impl Delivery {
-    pub fn deliver(&self, make: impl FnOnce(Detail) -> Result<Report>) -> Result<()> {
-        let detail = match (&self.out, self.json) {
-            // A folder that cannot be written should fail before the work, not after it.
-            (Some(folder), _) => Output::create(&folder.join("result.json")).map(|_| Detail::Ranks)?,
-            (None, true) => Detail::Intervals,
-            (None, false) => Detail::Summary,
-        };
-        let report = make(detail)?;
-        self.out.iter().try_for_each(|folder| report.save(folder))?;
-        if self.json {
-            report.warnings.iter().for_each(terminal::note);
-            return terminal::print(|out| report.write_json(out));
-        }
-        terminal::print(|out| write!(out, "{report}"))
-    }
+/// A mistyped name should not be found out only after the runs before it.
+fn check_exists(events: &Path) -> Result<()> {
+    let is_named = events == Path::new("-") || events.to_str().is_some_and(|name| catalogue::find(name).is_ok());
+    if is_named { Ok(()) } else { events.metadata().map(drop).in_file(events) }
 }
 
 impl Eval {
     pub fn run(self, control: &Control) -> Result<()> {
-        let plan = Plan::new(self.options)?;
-        let (follows, evaluation) = (plan.is_follower(), Evaluation::new(plan).control(control.clone()));
-        if follows {
-            return evaluation.follow();
+        let data_sets = Plan::study(self.options)?;
+        let plans: Vec<&Plan> = data_sets.iter().flatten().collect();
+        if plans[0].is_follower() {
+            return Evaluation::new(plans[0].clone()).control(control.clone()).follow();
         }
-        self.delivery.deliver(|detail| evaluation.detail(detail).run())
+        data_sets[1..].iter().filter_map(|plans| plans[0].options.events.as_deref()).try_for_each(check_exists)?;
+        let mut delivering = self.delivery.begin(&plans.iter().map(|plan| &plan.options).collect::<Vec<_>>())?;
+        let mut names = distinct_slugs(plans.iter().copied().map(describe)).into_iter().zip(1..);
+        for runs in &data_sets {
+            let input = Input::default();
+            for (plan, (name, number)) in runs.iter().zip(&mut names) {
+                if plans.len() > 1 {
+                    terminal::say(format_args!("run {number} of {}: {}", plans.len(), describe(plan).join(", ")));
+                }
+                let mut evaluation = Evaluation::new(plan.clone()).control(control.clone()).detail(delivering.detail());
+                evaluation.input = input.share();
+                let report = evaluation.run()?;
+                delivering.add(&report, &name)?;
+                // A run that forgets, or is spread over processes, may have more pairs than a profile could hold.
+                if self.delivery.pictures.show_the_data() && plan.is_plain() {
+                    delivering.comparison.profile_run(&report, Some(plan.workers), input.share(), control)?;
+                }
+            }
+        }
+        delivering.finish()
     }
 }

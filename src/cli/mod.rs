@@ -2,16 +2,20 @@
 
 mod candidates;
 mod dataset;
+mod delivery;
 mod eval;
 mod flags;
+mod pictures;
 pub(crate) mod predict;
+pub(crate) mod profile;
+mod report;
 mod score;
 mod stream;
 mod terminal;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::control::Control;
 use crate::error::{Error, Result, contain};
@@ -37,8 +41,19 @@ enum Command {
     Candidates(Box<candidates::List>),
     Score(score::Score),
     Predict(Box<predict::Command>),
+    Profile(Box<profile::Command>),
+    Report(report::Command),
     #[command(subcommand)]
     Dataset(dataset::Dataset),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Examples:
+  source <(edgetide completions bash)
+  edgetide completions zsh > ~/.zfunc/_edgetide
+  edgetide completions fish > ~/.config/fish/completions/edgetide.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -49,7 +64,14 @@ impl Command {
             Self::Candidates(list) => list.run(control),
             Self::Score(score) => score.run(control),
             Self::Predict(predict) => predict.run(control),
+            Self::Profile(profile) => profile.run(control),
+            Self::Report(report) => report.run(control),
             Self::Dataset(dataset) => dataset.run(control),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut flags::for_completion(Cli::command()), "edgetide", &mut script);
+                terminal::print(|out| out.write_all(&script))
+            }
         }
     }
 }

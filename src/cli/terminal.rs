@@ -73,8 +73,13 @@ pub(super) fn note(message: impl Display) {
 /// Writes a result to standard output. A reader that stops early, as `head` does, is no failure.
 pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     hide_progress();
+    print_part(write)
+}
+
+/// The same, with more work to come.
+pub(super) fn print_part(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = io::stdout().lock();
-    match write(&mut out).and_then(|()| out.flush()) {
+    match BAR.suspend(|| write(&mut out).and_then(|()| out.flush())) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.in_file("standard output"),
     }

@@ -55,6 +55,7 @@ pub(super) enum Pause {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Duties {
     pub keep_ranks: bool,
+    pub keep_curves: bool,
     pub forecast: Option<Wanted>,
 }
 
@@ -71,6 +72,7 @@ pub(super) struct Evaluator {
     hubs: Hubs,
     control: Control,
     keep_ranks: bool,
+    keep_curves: bool,
     arrived: BTreeMap<u64, Arc<Step>>,
     /// This worker has sent its notices for all ticks before `tick`, and has everyone's before `heard`.
     tick: u64,
@@ -86,7 +88,12 @@ pub(super) struct Evaluator {
 }
 
 impl Evaluator {
-    fn new(past: Past, scorers: Vec<Scorer>, control: Control, Duties { keep_ranks, forecast }: Duties) -> Self {
+    fn new(
+        past: Past,
+        scorers: Vec<Scorer>,
+        control: Control,
+        Duties { keep_ranks, keep_curves, forecast }: Duties,
+    ) -> Self {
         Self {
             past,
             forecaster: forecast.map(|wanted| Forecaster::new(wanted, scorers.len())),
@@ -95,6 +102,7 @@ impl Evaluator {
             hubs: Hubs::default(),
             control,
             keep_ranks,
+            keep_curves,
             arrived: BTreeMap::new(),
             tick: 0,
             heard: 0,
@@ -242,7 +250,8 @@ impl Evaluator {
             control: &self.control,
             keep_ranks: self.keep_ranks,
         };
-        let mut part = Part { bounds: interval.bounds, cold: queries.cold, results: Vec::new() };
+        let mut part =
+            Part { bounds: interval.bounds, cold: queries.cold, keep_curves: self.keep_curves, results: Vec::new() };
         part.results.resize_with(self.scorers.len() * plan.negatives.len(), Counted::default);
         let mut records = Vec::new();
         // Whole rows come first: a sample would tell a model which of them hold the positives.

@@ -15,6 +15,7 @@ mod listing;
 mod live;
 mod past;
 mod predict;
+mod profile;
 mod replay;
 mod revise;
 mod run;
@@ -33,6 +34,7 @@ pub(crate) use self::input::Input;
 pub use self::listing::{Candidates, Written};
 pub use self::live::Streamed;
 pub use self::predict::Predict;
+pub use self::profile::Profiling;
 pub use self::scoring::Scoring;
 
 use self::cluster::{Charter, Cluster};
@@ -128,7 +130,10 @@ impl Evaluation {
         let names: Vec<String> = entrants.iter().map(|entrant| entrant.name.clone()).collect();
         let (workers, control, detail) = (self.plan.workers, self.control.clone(), self.detail);
         let (replay, teams) = self.start(entrants)?;
-        let (run, duties) = (&replay.run, Duties { keep_ranks: detail == Detail::Ranks, forecast: None });
+        let (run, duties) = (
+            &replay.run,
+            Duties { keep_ranks: detail == Detail::Ranks, keep_curves: detail >= Detail::Intervals, forecast: None },
+        );
         cluster.inspect(|cluster| cluster.announce(&Charter::new(run, duties, None)));
         let evaluators = duties.evaluators(teams, &control);
         let mut results =

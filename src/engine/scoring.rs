@@ -66,7 +66,7 @@ impl Scoring {
             scores: &scores,
             labels: &labels,
             results,
-            keep_ranks: self.detail == Detail::Ranks,
+            detail: self.detail,
             first: 0,
             seen: Vec::new(),
             sorter: ScoreSorter::default(),
@@ -104,7 +104,7 @@ struct Tallier<'a> {
     /// Those of the queries still to come.
     labels: &'a [Label],
     results: Results,
-    keep_ranks: bool,
+    detail: Detail,
     /// The current query's first candidate, and whether each of its candidates was seen.
     first: usize,
     seen: Vec<bool>,
@@ -134,7 +134,12 @@ impl Tallier<'_> {
         if !self.manifest.whole_pairs {
             let own: Vec<Ordinal> = labels.iter().map(|label| self.scores[label.candidate as usize]).collect();
             for (label, rank) in labels.iter().zip(Rank::each_among(&own, &mut negatives)) {
-                self.counted.rank(rank, label.seen, &plan.hits, self.keep_ranks.then_some((label.event, label.pair)));
+                self.counted.rank(
+                    rank,
+                    label.seen,
+                    &plan.hits,
+                    (self.detail == Detail::Ranks).then_some((label.event, label.pair)),
+                );
             }
         }
         self.first += scores.len();
@@ -149,7 +154,9 @@ impl Tallier<'_> {
                 Counts::Scores(Box::new(lists))
             };
             let counted = Counted { counts, shortage: span.shortage, ..std::mem::take(&mut self.counted) };
-            self.results.add(Part { bounds: span.bounds, cold: span.cold, results: vec![counted] }.close());
+            let keep_curves = self.detail >= Detail::Intervals;
+            self.results
+                .add(Part { bounds: span.bounds, cold: span.cold, keep_curves, results: vec![counted] }.close());
         }
         Some(())
     }

@@ -62,6 +62,13 @@ pub(super) fn resolve(events: &Path, control: &Control) -> Result<PathBuf> {
     }
 }
 
+/// Whether events can be read with no download, and without waiting for a pipe.
+pub(crate) fn is_at_hand(events: &Path) -> bool {
+    let is_cached = || events.to_str().is_some_and(|name| find(name).is_ok_and(Entry::is_cached));
+    events != Path::new("-")
+        && events.metadata().map_or_else(|_| is_cached(), |found| found.is_file() || found.is_dir())
+}
+
 impl Entry {
     fn folder(&self) -> Result<PathBuf> {
         let cache =

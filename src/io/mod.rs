@@ -30,6 +30,7 @@ pub(crate) use convert::convert;
 pub(crate) use encode::{IdColumns, id_column, integers, numbers, record_batch, texts, time_column};
 pub(crate) use lists::{read_negatives, read_nodes};
 pub(crate) use output::Output;
+pub(crate) use table::utf8;
 pub(crate) use timeline::{Batches, Timeline};
 pub(crate) use vectors::Vectors;
 pub(crate) use writer::{TableWriter, csv_rows};

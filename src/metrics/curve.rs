@@ -14,27 +14,63 @@ pub(super) struct Curve {
     pub pr_auc: Option<f64>,
 }
 
-impl Curve {
-    /// Walks the levels from the top. `slice` picks the counts that belong to the slice.
-    pub fn of(bins: &Bins, slice: impl Fn(&BySeen<i64>) -> i64) -> Self {
-        let (mut found, mut mistaken) = (0, 0);
-        let (mut twice_outranked, mut precisions, mut trapezoids) = (0i128, 0.0, 0.0);
-        let precision = |found: i64, mistaken: i64| {
-            if found + mistaken == 0 { 1.0 } else { found as f64 / (found + mistaken) as f64 }
-        };
-        for (level, positives) in bins.positives.iter().map(&slice).enumerate().rev() {
-            mistaken += slice(&bins.negatives[2 * level + 2]);
-            let tied = slice(&bins.negatives[2 * level + 1]);
-            if positives > 0 {
-                let (before, after) = (precision(found, mistaken), precision(found + positives, mistaken + tied));
-                twice_outranked += i128::from(positives) * i128::from(2 * mistaken + tied);
-                precisions += positives as f64 * after;
-                trapezoids += positives as f64 * (before + after) / 2.0;
-            }
-            found += positives;
-            mistaken += tied;
+/// Which of a bin's counts belong to a slice.
+#[derive(Clone, Copy)]
+pub(super) struct Mask(BySeen<i64>);
+
+/// All, seen and unseen pairs.
+pub(super) const SLICES: [Mask; 3] = [Mask([-1, -1]), Mask([0, -1]), Mask([-1, 0])];
+
+impl Mask {
+    #[inline]
+    pub fn count(self, counts: &BySeen<i64>) -> i64 {
+        (counts[0] & self.0[0]) + (counts[1] & self.0[1])
+    }
+
+    pub fn total(self, counts: &[BySeen<i64>]) -> i64 {
+        counts.iter().map(|counts| self.count(counts)).sum()
+    }
+}
+
+/// A score that some of a slice's positives have.
+pub(super) struct Level {
+    /// The positives above it, and at it.
+    pub found: i64,
+    pub positives: i64,
+    /// The negatives above it, and at it.
+    pub mistaken: i64,
+    pub tied: i64,
+}
+
+/// Walks a slice's levels from the top, and gives its numbers of positives and negatives.
+#[inline]
+pub(super) fn descend(bins: &Bins, slice: Mask, mut visit: impl FnMut(Level)) -> (i64, i64) {
+    let (mut found, mut mistaken) = (0, 0);
+    for (level, positives) in bins.positives.iter().map(|counts| slice.count(counts)).enumerate().rev() {
+        mistaken += slice.count(&bins.negatives[2 * level + 2]);
+        let tied = slice.count(&bins.negatives[2 * level + 1]);
+        if positives > 0 {
+            visit(Level { found, positives, mistaken, tied });
         }
-        mistaken += bins.negatives.first().map_or(0, slice);
+        found += positives;
+        mistaken += tied;
+    }
+    (found, mistaken + bins.negatives.first().map_or(0, |counts| slice.count(counts)))
+}
+
+pub(super) fn precision(found: i64, mistaken: i64) -> f64 {
+    if found + mistaken == 0 { 1.0 } else { found as f64 / (found + mistaken) as f64 }
+}
+
+impl Curve {
+    pub fn of(bins: &Bins, slice: Mask) -> Self {
+        let (mut twice_outranked, mut precisions, mut trapezoids) = (0i128, 0.0, 0.0);
+        let (found, mistaken) = descend(bins, slice, |Level { found, positives, mistaken, tied }| {
+            let (before, after) = (precision(found, mistaken), precision(found + positives, mistaken + tied));
+            twice_outranked += i128::from(positives) * i128::from(2 * mistaken + tied);
+            precisions += positives as f64 * after;
+            trapezoids += positives as f64 * (before + after) / 2.0;
+        });
         let twice_pairs = 2 * i128::from(found) * i128::from(mistaken);
         let defined = |area: f64| (twice_pairs > 0).then_some(area);
         Self {

@@ -13,6 +13,7 @@ mod lists;
 mod ranks;
 mod score;
 mod summary;
+mod trace;
 
 pub(crate) use binner::Binner;
 pub(crate) use bins::{Bins, Levels};
@@ -24,6 +25,8 @@ pub use score::Score;
 pub(crate) use score::{Bias, Ordered, Ordinal, Scores, float_of, ordinal_of, with_scores};
 pub use summary::{Metrics, Slice};
 pub(crate) use summary::{Summary, Tally};
+pub use trace::{Curves, SliceCurves};
+pub(crate) use trace::{RankCounts, Traces};
 
 /// One value for unseen pairs and one for seen pairs, indexed by `usize::from(seen)`.
 pub(crate) type BySeen<T> = [T; 2];

@@ -3,7 +3,7 @@
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::curve::{Curve, gmauc};
+use super::curve::{Curve, SLICES, gmauc};
 use super::{Bins, BySeen, RankSums, ScoreLists};
 
 /// One model's areas and rank sums in one interval.
@@ -17,12 +17,8 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn new(bins: &Bins, ranks: BySeen<RankSums>) -> Self {
-        let (seen, unseen) = (Curve::of(bins, |counts| counts[1]), Curve::of(bins, |counts| counts[0]));
-        Self {
-            curves: [Curve::of(bins, |counts| counts[0] + counts[1]), seen, unseen],
-            gmauc: gmauc(&seen, &unseen),
-            ranks,
-        }
+        let curves = SLICES.map(|slice| Curve::of(bins, slice));
+        Self { curves, gmauc: gmauc(&curves[1], &curves[2]), ranks }
     }
 
     pub fn positives(&self) -> u64 {

@@ -29,11 +29,14 @@ const MODELS: &[(&str, Build)] = &[
     ("random", |spec| Ok(Entrant::new(spec.text(), Random::default()))),
 ];
 
+pub(crate) fn names() -> Vec<&'static str> {
+    MODELS.iter().map(|(name, _)| *name).collect()
+}
+
 pub(crate) fn build(text: &str) -> Result<Entrant> {
     let mut spec = Spec::parse("--model", text)?;
     let Some((_, build)) = MODELS.iter().find(|(name, _)| *name == spec.name()) else {
-        let names: Vec<_> = MODELS.iter().map(|(name, _)| *name).collect();
-        return Err(spec.fault(format!("there is no such model; {}", choices(spec.name(), &names))));
+        return Err(spec.fault(format!("there is no such model; {}", choices(spec.name(), &names()))));
     };
     let entrant = build(&mut spec)?;
     spec.finish()?;

@@ -7,6 +7,7 @@ mod options;
 mod peers;
 mod settings;
 mod spec;
+mod study;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -81,9 +82,9 @@ pub(crate) fn show_setting(value: &serde_json::Value) -> String {
 
 impl Plan {
     /// Merges in the dataflow file, fills in defaults, and refuses options that contradict each other.
-    pub fn new(mut options: Options) -> Result<Self> {
-        let (base, stream) = options.dataflow.take().map(|name| dataflow::load(&name)).transpose()?.unwrap_or_default();
-        options = options.or(base);
+    pub fn new(options: Options) -> Result<Self> {
+        let (mut options, stream) = options.with_dataflow()?;
+        options.check_single()?;
         let setting = *options.setting.get_or_insert_default();
         if setting == Setting::Inductive {
             options.holdout.get_or_insert_with(|| "0.1".into());
@@ -164,6 +165,11 @@ impl Plan {
     fn revising(&self) -> Option<&'static str> {
         let flags = [(&self.options.forget_after, "--forget-after"), (&self.options.corrections, "--corrections")];
         flags.into_iter().find_map(|(value, flag)| value.as_ref().map(|_| flag))
+    }
+
+    /// Whether the history holds every pair in one process, as the jobs outside the dataflow need.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.check_plain("").is_ok()
     }
 
     /// For the jobs that run outside the dataflow.

@@ -30,6 +30,9 @@ pub(crate) enum Pool {
 }
 
 impl Negatives {
+    /// From the easiest to the hardest.
+    pub const NAMES: [&str; 6] = ["random", "mixed", "file", "historical", "inductive", "exhaustive"];
+
     pub fn parse(text: &str) -> Result<Self> {
         let mut spec = Spec::parse("--negatives", text)?;
         let negatives = match spec.name() {
@@ -51,10 +54,7 @@ impl Negatives {
                     .ok_or_else(|| spec.fault("name the file, as in file:path=negatives.parquet"))?
                     .into(),
             },
-            name => {
-                let known = ["exhaustive", "random", "mixed", "historical", "inductive", "file"];
-                return Err(spec.fault(format!("there is no such kind; {}", choices(name, &known))));
-            }
+            name => return Err(spec.fault(format!("there is no such kind; {}", choices(name, &Self::NAMES)))),
         };
         spec.finish().map(|()| negatives)
     }

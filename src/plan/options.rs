@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::settings::settings;
+use super::{StreamOptions, dataflow};
 use crate::error::Result;
 
 settings! {
@@ -14,8 +15,11 @@ settings! {
     /// Fields may be added, so end a literal with `..Options::default()`.
     Options {
         /// The events: a file, a folder of files, a name from `dataset list`, or - for standard input
-        #[arg(value_name = "EVENTS")]
+        #[arg(index = 1, value_name = "EVENTS")]
         events: Option<PathBuf>,
+        /// More data sets, each evaluated on its own
+        #[arg(index = 2, value_name = "MORE", hide = true)]
+        more_events: Vec<PathBuf>,
         /// Start from a preset (exhaustive-paper, standard-paper, dyglib, tgb) or a TOML file; flags replace its values
         #[arg(long, value_name = "NAME|FILE")]
         dataflow: Option<String>,
@@ -166,6 +170,9 @@ settings! {
         /// The seed of every random choice [default: 0]
         #[arg(long, value_name = "N", help_heading = "Run")]
         seed: Option<u64>,
+        /// Run with this many seeds, counting from --seed, and give the mean and deviation [default: 1]
+        #[arg(long, value_name = "N", hide = true, help_heading = "Run")]
+        runs: Option<u64>,
         /// The number of threads; it never changes the result [default: every core]
         #[arg(long, short, value_name = "N", help_heading = "Run")]
         workers: Option<usize>,
@@ -192,8 +199,17 @@ impl Options {
         super::settings::parse(settings)
     }
 
+    /// These options over those of their dataflow file, and the file's table `stream`.
+    pub(super) fn with_dataflow(mut self) -> Result<(Self, StreamOptions)> {
+        let (base, stream) = self.dataflow.take().map(|name| dataflow::load(&name)).transpose()?.unwrap_or_default();
+        Ok((self.or(base), stream))
+    }
+
     /// These options over `base`. One way to split or to cut replaces any other.
-    pub(super) fn or(self, mut base: Self) -> Self {
+    fn or(self, mut base: Self) -> Self {
+        if self.events.is_some() {
+            base.more_events.clear();
+        }
         if self.cuts() > 0 {
             (base.intervals, base.every, base.batch, base.rows) = (None, None, None, None);
         }
@@ -287,5 +303,7 @@ choices! {
         Transductive,
         /// Those with an end that no visible train event has; implies --holdout 0.1 and --destinations all unless given
         Inductive,
+        /// For eval, one run of each; the inductive one takes inductive negatives for historical ones
+        Both,
     }
 }

@@ -4,6 +4,7 @@
 
 mod caller;
 mod model;
+mod results;
 mod session;
 mod stream;
 
@@ -92,7 +93,9 @@ fn core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<session::Session>()?;
-    module.add_class::<session::Report>()?;
+    module.add_class::<results::Report>()?;
+    module.add_class::<results::Profile>()?;
+    module.add_class::<results::Comparison>()?;
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(follow, module)?)?;

@@ -12,12 +12,13 @@ use pyo3_arrow::{PyRecordBatch, PyRecordBatchReader};
 
 use super::caller::{Caller, Cancelling, contained, receive, serve};
 use super::model::{NewNodes, Remote, columns, indexes};
+use super::results::{Profile, Report};
 use crate::control::{Control, lock};
 use crate::engine::{Input, on_threads, training};
 use crate::error::{Error, Result};
 use crate::io::{Timeline, Vectors};
 use crate::models::{Entrant, Needs, Node, registry};
-use crate::{Candidates, Detail, Evaluation, Options, Plan, Predict};
+use crate::{Candidates, Detail, Evaluation, Options, Plan, Predict, Profiling};
 
 /// Options by their flags' names, each with its values as they would be typed.
 pub(super) type Settings = Vec<(String, Vec<String>)>;
@@ -52,7 +53,7 @@ pub(super) fn plug(evaluation: &mut Evaluation, models: Plugged, needs: Needs, c
     }
 }
 
-fn table(py: Python, batch: RecordBatch) -> PyResult<Bound<PyAny>> {
+pub(super) fn table(py: Python, batch: RecordBatch) -> PyResult<Bound<PyAny>> {
     PyRecordBatch::new(batch).into_pyarrow(py)
 }
 
@@ -64,7 +65,11 @@ pub(super) struct Session {
 
 impl Session {
     fn input(&self) -> Input {
-        Input { batches: None, timeline: Some(self.timeline.clone()), node_features: self.node_features.clone() }
+        Input {
+            batches: None,
+            timeline: Arc::new(self.timeline.clone().into()),
+            node_features: self.node_features.clone(),
+        }
     }
 
     /// Serves `work`, which is given an evaluation of the models.
@@ -117,7 +122,15 @@ impl Session {
     }
 
     fn evaluate(&self, py: Python, settings: Settings, models: Plugged) -> PyResult<Report> {
-        self.run(py, settings, models, |evaluation| evaluation.detail(Detail::Ranks).run()).map(Report)
+        self.run(py, settings, models, |evaluation| evaluation.detail(Detail::Ranks).run())
+            .map(|report| Report::new(report, self.input()))
+    }
+
+    fn profile(&self, py: Python, settings: Settings) -> PyResult<Profile> {
+        crate::cli::profile::refuse_unused(&Options::from_settings(settings.clone())?)?;
+        let mut profiling = Profiling::new(plan(settings)?);
+        profiling.input = self.input();
+        serve(py, move |_, control| profiling.control(control.clone()).run().map(Profile))
     }
 
     fn check(&self, py: Python, settings: Settings, models: Plugged) -> PyResult<()> {
@@ -225,35 +238,5 @@ impl Batches {
         let next = receive(py, &mut receiver);
         *lock(&self.receiver) = Some(receiver);
         next?.transpose()?.map(|batch| table(py, batch)).transpose()
-    }
-}
-
-#[pyclass(frozen)]
-pub(super) struct Report(crate::Report);
-
-#[pymethods]
-impl Report {
-    fn json(&self, py: Python) -> PyResult<String> {
-        py.detach(|| serde_json::to_string(&self.0)).map_err(|error| super::Error::new_err(error.to_string()))
-    }
-
-    fn text(&self) -> String {
-        self.0.to_string()
-    }
-
-    fn summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        table(py, self.0.summary_table())
-    }
-
-    fn intervals<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        table(py, py.detach(|| self.0.intervals_table()))
-    }
-
-    fn ranks<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        py.detach(|| self.0.rank_tables().collect::<Vec<_>>()).into_iter().map(|batch| table(py, batch)).collect()
-    }
-
-    fn save(&self, py: Python, folder: PathBuf) -> PyResult<()> {
-        Ok(py.detach(|| self.0.save(&folder))?)
     }
 }

@@ -9,7 +9,7 @@ use crate::candidates::Shortage;
 use crate::clock::Clock;
 use crate::event::{Bounds, Pair};
 use crate::ids::{Directory, End, Numbering};
-use crate::metrics::{Bins, BySeen, Rank, RankSums, ScoreLists, Summary, Tally};
+use crate::metrics::{Bins, BySeen, Rank, RankCounts, RankSums, ScoreLists, Summary, Tally, Traces};
 
 /// A positive with its rank.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -35,6 +35,7 @@ pub(crate) enum Counts {
 pub(crate) struct Counted {
     pub counts: Counts,
     pub ranks: BySeen<RankSums>,
+    pub rank_counts: RankCounts,
     pub ranked: Vec<Ranked>,
     pub shortage: Shortage,
 }
@@ -44,6 +45,7 @@ impl Counted {
     #[inline]
     pub fn rank(&mut self, rank: Rank, seen: bool, cutoffs: &[u32], kept: Option<(usize, Pair)>) {
         self.ranks[usize::from(seen)].record(rank, cutoffs);
+        self.rank_counts.record(rank, seen);
         self.ranked.extend(kept.map(|(event, pair)| Ranked { event, pair, seen, rank: rank.value() }));
     }
 
@@ -55,6 +57,7 @@ impl Counted {
             (own, theirs) => *own = theirs,
         }
         self.ranks.iter_mut().zip(&other.ranks).for_each(|(own, theirs)| own.add(theirs));
+        self.rank_counts.add(&other.rank_counts);
         self.ranked.append(&mut other.ranked);
         self.shortage += other.shortage;
     }
@@ -65,6 +68,7 @@ impl Counted {
 pub(crate) struct Part {
     pub bounds: Bounds,
     pub cold: u64,
+    pub keep_curves: bool,
     /// By model, then by kind of negatives.
     pub results: Vec<Counted>,
 }
@@ -77,14 +81,15 @@ impl Part {
 
     /// Turns the sum of every worker's counts into metrics.
     pub fn close(self) -> Closed {
-        let close = |Counted { counts, ranks, mut ranked, shortage }| {
+        let close = |Counted { counts, ranks, rank_counts, mut ranked, shortage }| {
             let (bins, scores) = match counts {
                 Counts::Nothing => (Bins::default(), None),
                 Counts::Bins(bins) => (bins, None),
                 Counts::Scores(mut scores) => (scores.bins(), Some(scores)),
             };
             ranked.sort_unstable_by_key(|ranked: &Ranked| (ranked.event, ranked.pair));
-            Measured { tally: Tally::new(&bins, ranks), scores, ranked, shortage }
+            let traces = self.keep_curves.then(|| Traces::new(&bins, rank_counts));
+            Measured { tally: Tally::new(&bins, ranks), traces, scores, ranked, shortage }
         };
         Closed { bounds: self.bounds, cold: self.cold, results: self.results.into_iter().map(close).collect() }
     }
@@ -93,6 +98,7 @@ impl Part {
 #[derive(Serialize, Deserialize)]
 struct Measured {
     tally: Tally,
+    traces: Option<Traces>,
     scores: Option<Box<ScoreLists>>,
     ranked: Vec<Ranked>,
     shortage: Shortage,
@@ -123,6 +129,7 @@ struct Running {
     model: String,
     negatives: String,
     summary: Summary,
+    traces: Option<Traces>,
     shortage: Shortage,
     intervals: Vec<IntervalResult>,
     ranked: Vec<Vec<Ranked>>,
@@ -196,9 +203,11 @@ impl Results {
         }
         let Closed { bounds, cold, results } = interval;
         self.intervals += 1;
-        for (running, Measured { tally, scores, mut ranked, shortage }) in self.running.iter_mut().zip(results) {
+        for (running, Measured { tally, traces, scores, mut ranked, shortage }) in self.running.iter_mut().zip(results)
+        {
             running.summary.add(&tally, scores.as_deref());
             running.shortage += shortage;
+            traces.inspect(|traces| running.traces.get_or_insert_default().add(traces));
             if self.detail >= Detail::Intervals {
                 let outcome = Outcome::new(cold, shortage, tally.metrics(&self.cutoffs));
                 running.intervals.push(IntervalResult {
@@ -233,7 +242,7 @@ impl Results {
                     .map(|counts| format!("{}: {counts}", running.model)),
             );
         }
-        let finish = |Running { model, negatives, summary, shortage, intervals, ranked, account }| {
+        let finish = |Running { model, negatives, summary, traces, shortage, intervals, ranked, account }| {
             let outcome = |tally: Tally| Outcome::new(self.cold, shortage, tally.metrics(&self.cutoffs));
             let (summary, pooled) = summary.finish();
             ModelResult {
@@ -241,6 +250,7 @@ impl Results {
                 negatives,
                 summary: outcome(summary),
                 pooled: pooled.map(outcome),
+                curves: traces.as_ref().map(Traces::curves),
                 intervals,
                 counts: account.counts.into_iter().collect(),
                 features: account

@@ -2,6 +2,7 @@
 
 mod gather;
 mod live;
+mod profile;
 mod tables;
 mod text;
 
@@ -13,16 +14,19 @@ use serde_json::Number;
 
 pub(crate) use gather::{Account, Closed, Counted, Counts, Part, Ranked, Results};
 pub use live::LiveResult;
-pub(crate) use text::{describe_counts, grouped, table};
+pub(crate) use profile::CLASSES;
+pub use profile::{Classes, Degrees, Exhaustive, Lifetimes, PeriodPairs, Profile, Statistics};
+pub(crate) use tables::write_json;
+pub(crate) use text::{describe_counts, grouped, metric, table};
 
 use crate::candidates::Shortage;
 use crate::ids::Directory;
 pub use crate::io::ColumnNames;
-pub use crate::metrics::{Metrics, Slice};
+pub use crate::metrics::{Curves, Metrics, Slice, SliceCurves};
 use crate::plan::Options;
 
 /// The version of the JSON result.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 /// How much a report keeps. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +34,7 @@ const FORMAT: u32 = 1;
 pub enum Detail {
     /// The summaries alone, in memory that does not grow with the number of intervals.
     Summary,
-    /// Each interval's metrics.
+    /// Each interval's metrics, and the curves.
     Intervals,
     /// Each positive's rank.
     Ranks,
@@ -145,6 +149,9 @@ pub struct ModelResult {
     /// For sampled negatives, the metrics of all intervals' scores taken as one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pooled: Option<Outcome>,
+    /// The precision-recall and ROC curves and the distribution of ranks, from [`Detail::Intervals`] on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub curves: Option<Curves>,
     /// The intervals that have a positive, in order.
     pub intervals: Vec<IntervalResult>,
     /// The model's own counts, such as the nodes that it has no vector for.

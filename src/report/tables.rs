@@ -67,6 +67,14 @@ pub(super) fn metrics_table(rows: &[Row], example: &Slice, place: Vec<(&str, Arr
     record_batch(columns)
 }
 
+/// Writes a value on one line.
+pub(crate) fn write_json(value: &impl serde::Serialize, out: impl Write) -> std::io::Result<()> {
+    let mut out = BufWriter::new(out);
+    serde_json::to_writer(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
 impl Report {
     fn metrics(&self, rows: &[Row], place: Vec<(&str, ArrayRef)>) -> RecordBatch {
         metrics_table(rows, &self.results[0].summary.metrics.all, place)
@@ -122,10 +130,7 @@ impl Report {
 
     /// Writes the JSON of `eval --json`, on one line.
     pub fn write_json(&self, out: impl Write) -> std::io::Result<()> {
-        let mut out = BufWriter::new(out);
-        serde_json::to_writer(&mut out, self)?;
-        writeln!(out)?;
-        out.flush()
+        write_json(self, out)
     }
 
     /// Writes `result.json`, `intervals.parquet` and `ranks.parquet` into a folder. None replaces

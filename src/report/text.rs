@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::{Feature, ModelResult, Report, Slice};
+use super::{CLASSES, Feature, ModelResult, Report, Slice};
 
 const SHOWN_FEATURES: usize = 5;
 
@@ -24,7 +24,7 @@ pub(crate) fn describe_counts(counts: impl IntoIterator<Item = (&'static str, u6
 }
 
 /// Four decimals, or three significant digits for the small values that exhaustive negatives bring.
-fn metric(value: Option<f64>) -> String {
+pub(crate) fn metric(value: Option<f64>) -> String {
     match value {
         None => "-".into(),
         Some(value) if value > 0.0 && value < 0.001 => format!("{value:.2e}"),
@@ -83,16 +83,7 @@ impl Report {
         let first_model = self.results.iter().take_while(|result| result.model == self.results[0].model);
         let any_short = self.results.iter().any(|result| result.summary.filled + result.summary.shortfall > 0);
         let columns = if any_short { 8 } else { 6 };
-        let header = [
-            "negatives",
-            "seen positives",
-            "unseen positives",
-            "seen negatives",
-            "unseen negatives",
-            "cold pairs",
-            "filled",
-            "shortfall",
-        ];
+        let header = ["negatives"].into_iter().chain(CLASSES).chain(["cold pairs", "filled", "shortfall"]);
         let rows = first_model.map(|ModelResult { negatives, summary, .. }| {
             let (seen, unseen) = (&summary.metrics.seen, &summary.metrics.unseen);
             let counts = [
@@ -106,7 +97,7 @@ impl Report {
             ];
             [negatives.escape_debug().to_string()].into_iter().chain(counts.map(grouped)).take(columns).collect()
         });
-        table(header.into_iter().take(columns).map(String::from).collect(), 1, rows)
+        table(header.take(columns).map(String::from).collect(), 1, rows)
     }
 }
 

@@ -121,7 +121,7 @@ impl Evaluation {
             unseen_only: stream.unseen_only == Some(true),
             self_pairs: plan.self_pairs == SelfPairs::Keep,
         };
-        let duties = Duties { keep_ranks: false, forecast: cuts.rules.active.map(|_| wanted) };
+        let duties = Duties { keep_ranks: false, keep_curves: false, forecast: cuts.rules.active.map(|_| wanted) };
         let charter = Charter::new(&cuts.run, duties, restored);
         cluster.inspect(move |cluster| cluster.announce(&charter));
         let (mut evaluators, collected) = (duties.evaluators(teams, control), post.clone());

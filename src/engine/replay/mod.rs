@@ -33,7 +33,7 @@ pub(crate) struct Replay {
     pub run: Arc<Run>,
     pub timeline: Arc<Timeline>,
     pub periods: Periods,
-    cutter: Cutter,
+    pub(super) cutter: Cutter,
     census: Option<Arc<Census>>,
     /// For each of the plan's kinds of negatives that is a file.
     imported: Vec<Option<Imported>>,

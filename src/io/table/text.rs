@@ -57,7 +57,7 @@ impl Lines {
 }
 
 /// The bytes as UTF-8, by their byte order mark.
-pub(in crate::io) fn utf8(bytes: Bytes) -> Bytes {
+pub(crate) fn utf8(bytes: Bytes) -> Bytes {
     Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
