@@ -178,6 +178,27 @@ def ranker(bench: Bench) -> None:
     print(f"{ours.seconds / theirs.seconds:.0f} times DuckDB's time; AP {own:.4f}, and {recency:.4f} for recency")
 
 
+def profile(bench: Bench) -> None:
+    events = bench.stream(20_000_000, 1_000_000)
+    commands: dict[str, Command] = {
+        "edgebank": bench.eval(events, "--model edgebank --json"),
+        "profile": [bench.binary, "profile", events, "--json"],
+    }
+    evaluated, profiled = compare(commands, bench.runs).values()
+    for pairs in ("seen", "unseen"):
+        agree(evaluated.json()["results"][0]["summary"][pairs], profiled.json()["profile"]["exhaustive"][pairs], 0)
+    print(f"a profile takes {profiled.seconds / evaluated.seconds:.2f} times as long as the evaluation")
+
+
+def report(bench: Bench) -> None:
+    events, folder = bench.stream(1_600_000, 10_000), SCRATCH / "report"
+    result, page = folder / "result.json", folder / "report.html"
+    once(bench.eval(events, f"--batch 1 --out {folder}"))
+    compare({"report": [bench.binary, "report", result, "--out", page]}, bench.runs)
+    intervals = len(json.loads(result.read_text())["results"][0]["intervals"])
+    print(f"three models, {intervals:,} intervals: {page.stat().st_size:,} bytes from {result.stat().st_size:,}")
+
+
 def cluster(bench: Bench) -> None:
     history.cluster(bench.binary, bench.stream(20_000_000, 1_000_000))
 
@@ -200,6 +221,8 @@ SUITES: dict[str, Callable[[Bench], None]] = {
         cluster,
         structural,
         ranker,
+        profile,
+        report,
     )
 }
 

@@ -16,7 +16,9 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'edgetide' has no attribute {name!r}")
-        modules = (importlib.import_module(f"._{part}", __name__) for part in ("api", "model", "report", "stream", "train"))
+        modules = (
+            importlib.import_module(f"._{part}", __name__) for part in ("api", "model", "report", "stream", "train")
+        )
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__():

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clap::{Arg, Args, Command};
+use clap::{Arg, Args, Command, ValueHint};
 
 use crate::Options;
 use crate::error::{Result, refuse};
@@ -23,6 +23,7 @@ pub(super) fn for_completion(command: Command) -> Command {
         let names = match flag.get_id().as_str() {
             "model" => registry::names(),
             "negatives" => Negatives::NAMES.to_vec(),
+            "dataflow" | "holdout" => return flag.clone().value_hint(ValueHint::FilePath),
             _ => return flag.clone(),
         };
         flag.clone().value_parser(names)

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// In pixels. A chart fits a phone, and three fit a desktop side by side.
 pub(super) const WIDTH: i32 = 360;
 /// About what a character of a label takes.
-pub(super) const CHARACTER: f64 = 6.4;
+pub(super) const CHARACTER: f64 = 6.8;
 /// Plotters rounds to whole units, so a pixel is several.
 const UNITS: i32 = 4;
 const FONT: f64 = 11.5;

@@ -27,10 +27,8 @@ pub(crate) use self::markup::{distinct_slugs, name_of};
 
 use self::arrange::Arranged;
 use self::record::Record;
-
 use crate::error::{Error, InFile, Result};
 use crate::io::Output;
-
 use crate::report::{Profile, Report};
 
 /// Any number of results and profiles. It displays as tables.

@@ -9,7 +9,7 @@ use super::command::{reproduce, spell};
 use super::figures::{self, Figure, Panel};
 use super::markup::{Table, printable};
 use super::record::{Metric, Settings, settings_of};
-use super::tables;
+use super::tables::{self, Width};
 use crate::error::Result;
 use crate::report::{Profile, grouped};
 
@@ -112,12 +112,13 @@ fn board(set: &DataSet, protocol: &Protocol, board: &Board) -> Result<Markup> {
     Ok(html! {
         p.lead {
             b { (count(seen + unseen)) } " positives against " b { (count(seen_negatives + unseen_negatives)) } " "
-            (board.negatives) " negatives in " b { (grouped(board.bounds.len() as u64)) } " interval(s); " (protocol.label) "."
+            (board.negatives) " negatives in " b { (grouped(board.bounds.len() as u64)) }
+            @if board.bounds.len() == 1 { " interval; " } @else { " intervals; " } (protocol.label) "."
             @let cold = board.count(|summary| summary.cold as f64);
-            @if cold > 0.0 { " " (count(cold)) " cold pair(s), whose destination was not on offer yet, are left out." }
+            @if cold > 0.0 { " Cold pairs, whose destination was not on offer yet, are left out: " (count(cold)) "." }
         }
         (drawn[0])
-        details { summary { "All metrics as a table" } (table(&tables::of_board(set, protocol, board))) }
+        details { summary { "All metrics as a table" } (table(&tables::of_board(set, protocol, board, Width::Wide))) }
         @for panel in &drawn[1..] { (panel) }
         @if drawn.len() == 2 { p.aside { "These results hold no curves or ranks. " code { "edgetide eval" } " records them." } }
     })
@@ -195,7 +196,7 @@ fn provenance(set: &DataSet) -> Markup {
             }
             @for (label, plans) in plans {
                 h3 { (label) }
-                dl.plan { @for (name, values) in distinct_values(&plans) { @let text = values.join(", "); div.long[text.len() > 40] { dt { (name) } dd { (text) } } } }
+                dl.plan { @for (name, values) in distinct_values(&plans) { @let text = values.join(", "); div.long[text.len() > 32] { dt { (name) } dd { (text) } } } }
             }
         }
     }

@@ -31,7 +31,7 @@ pub(super) fn show_p(p: f64) -> String {
 /// Each board's table and each profile's, and then the overviews.
 pub(super) fn all(all: &Arranged) -> Vec<Table> {
     let of_set = |set: &DataSet| -> Vec<Table> {
-        let boards = set.boards().map(|(protocol, board)| of_board(set, protocol, board));
+        let boards = set.boards().map(|(protocol, board)| of_board(set, protocol, board, Width::Narrow));
         boards
             .chain(set.profiles.iter().filter(|_| set.protocols.is_empty()).map(|profile| of_profile(set, profile)))
             .collect()
@@ -52,8 +52,15 @@ fn of_profile(set: &DataSet, profile: &Profile) -> Table {
     }
 }
 
+/// A terminal or a sheet of paper has room for one cutoff of hits, and the page for all.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Width {
+    Narrow,
+    Wide,
+}
+
 /// A column's name, whether it is pooled, and its name in a result.
-fn columns(board: &Board) -> Vec<(String, bool, String)> {
+fn columns(board: &Board, width: Width) -> Vec<(String, bool, String)> {
     let series = || board.entries.iter().flat_map(|entry| &entry.runs).map(|run| run.series);
     let names = series().flat_map(|series| series.summary.all.keys());
     let cutoffs: BTreeSet<u32> = names.filter_map(|name| name.strip_prefix("hits@")?.parse().ok()).collect();
@@ -61,7 +68,9 @@ fn columns(board: &Board) -> Vec<(String, bool, String)> {
         (format!("{prefix}{}", metric.name()), !prefix.is_empty(), metric.key().to_owned())
     };
     let mut columns = Vec::from(Metric::ALL.map(|metric| named("", metric)));
-    columns.extend(cutoffs.iter().map(|k| (format!("hits@{k}"), false, format!("hits@{k}"))));
+    let nearest_ten = cutoffs.iter().min_by_key(|k| k.abs_diff(10));
+    let shown = cutoffs.iter().filter(|&k| width == Width::Wide || Some(k) == nearest_ten);
+    columns.extend(shown.map(|k| (format!("hits@{k}"), false, format!("hits@{k}"))));
     columns.extend([Metric::Ap, Metric::Auc].map(|metric| named("pooled ", metric)));
     columns.retain(|(_, pooled, key)| {
         key == "ap" && !pooled
@@ -89,8 +98,8 @@ fn cells(figures: &[Option<Spread>]) -> Vec<Cell> {
     figures.iter().map(cell).collect()
 }
 
-pub(super) fn of_board(set: &DataSet, protocol: &Protocol, board: &Board) -> Table {
-    let (columns, several) = (columns(board), board.has_several_runs());
+pub(super) fn of_board(set: &DataSet, protocol: &Protocol, board: &Board, width: Width) -> Table {
+    let (columns, several) = (columns(board, width), board.has_several_runs());
     let mut header: Vec<String> =
         ["pairs", "model"].into_iter().chain(several.then_some("runs")).map(String::from).collect();
     let after_ap = header.len() + 1;
@@ -111,6 +120,12 @@ pub(super) fn of_board(set: &DataSet, protocol: &Protocol, board: &Board) -> Tab
                 [standing.and_then(|own| own.interval).map(show_interval), standing.and_then(|own| own.p).map(show_p)];
             row.splice(after_ap..after_ap, trust.map(|text| Cell::plain(text.unwrap_or("-".into()))));
             rows.push(row);
+        }
+    }
+    for at in [after_ap + 1, after_ap] {
+        if rows.iter().all(|row| row[at].text == "-") {
+            header.remove(at);
+            rows.iter_mut().for_each(|row| _ = row.remove(at));
         }
     }
     Table {

@@ -279,7 +279,13 @@ impl Profile {
             ),
             ("nodes", (count(data.nodes), format!("{sources} sources and {destinations} destinations{sides}"))),
             ("pairs", (grouped(own.pairs), format!("distinct and ordered{reverses}"))),
-            ("span", (own.span.clone(), format!("from {} to {}", show(&own.first), show(&own.last)))),
+            (
+                "span",
+                (
+                    own.span.parse().map_or_else(|_| own.span.clone(), grouped),
+                    format!("from {} to {}", show(&own.first), show(&own.last)),
+                ),
+            ),
             (
                 "granularity",
                 (own.granularity.clone().unwrap_or("-".into()), format!("{} distinct times", grouped(own.times))),

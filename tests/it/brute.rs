@@ -370,3 +370,40 @@ pub fn exhaustive<'a, F: Fn(Pair) -> f64>(intervals: &'a [Interval], model: impl
         intervals.iter().map(|interval| Scored::new(&interval.queries, interval, true, model(interval))).collect();
     result(intervals, &scored, false)
 }
+
+/// A result's `curves`. Every positive is cut into 50 pieces, and the pieces are dealt into 50 parts of recall.
+pub fn curves(scored: &[Scored]) -> Value {
+    let ranks = || scored.iter().flat_map(|scored| &scored.ranks);
+    let power = |rank: f64| (0..).find(|&power| rank <= f64::from(1 << power)).unwrap();
+    let slice = |inside: fn(bool) -> bool| {
+        let of_interval = |scored: &Scored| {
+            let [mut positives, negatives] = [&scored.positives, &scored.negatives]
+                .map(|all| all.iter().filter(|one| inside(one.1)).map(|one| one.0).collect::<Vec<_>>());
+            positives.sort_by(|a, b| b.total_cmp(a));
+            let mut pieces = Vec::new();
+            for equal in positives.chunk_by(|a, b| a == b) {
+                let from = |all: &[f64]| all.iter().filter(|&&other| other >= equal[0]).count() as f64;
+                let (tied, count) =
+                    (negatives.iter().filter(|&&other| other == equal[0]).count() as f64, 50 * equal.len());
+                let precision = from(&positives) / (from(&positives) + from(&negatives));
+                let rate = |piece| {
+                    (from(&negatives) - tied + tied * (piece as f64 + 0.5) / count as f64) / negatives.len() as f64
+                };
+                pieces.extend((0..count).map(|piece| [precision, rate(piece)]));
+            }
+            (!positives.is_empty() && !negatives.is_empty()).then_some(pieces)
+        };
+        let each: Vec<_> = scored.iter().filter_map(of_interval).collect();
+        let curve = |which: usize| -> Vec<f64> {
+            let part = |pieces: &[[f64; 2]], at| {
+                mean(pieces.chunks(pieces.len() / 50).nth(at)?.iter().map(|piece| piece[which]))
+            };
+            (0..50).filter_map(|at| mean(each.iter().filter_map(|pieces| part(pieces, at)))).collect()
+        };
+        let powers = 0..ranks().map(|one| power(one.0) + 1).max().unwrap_or(0);
+        let counts: Vec<_> =
+            powers.map(|at| ranks().filter(|one| inside(one.2) && power(one.0) == at).count()).collect();
+        json!({"precision": curve(0), "false_positive_rate": curve(1), "ranks": counts})
+    };
+    json!({"all": slice(|_| true), "seen": slice(|seen| seen), "unseen": slice(|seen| !seen)})
+}

@@ -34,7 +34,7 @@ fn leaderboard(board: &Board, slice: usize, metric: Metric) -> Result<Chart, &'s
         let said = [Some(format!("{}: {} {}", entry.name, metric.name(), show(Some(score)))), trust, p.clone()];
         Bar {
             name: entry.name.clone(),
-            figure: p.into_iter().chain([show(Some(score))]).collect::<Vec<_>>().join(" · "),
+            figure: p.map_or_else(String::new, |p| format!("({p}) ")) + &show(Some(score)),
             tip: said.into_iter().flatten().collect::<Vec<_>>().join("; "),
             paint: Paint::Model(entry.colour),
             length: score.mean,

@@ -23,9 +23,9 @@ fn slopes(protocol: &Protocol, metric: Metric, by_rank: bool, highest: f64) -> R
         Axis::from_zero(metric.name(), [highest])
     };
     // Ranks leave room on the right for the names.
-    let longest = models.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(18);
+    let longest = models.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(19);
     let (plot, names) =
-        (f64::from(WIDTH - 16 - Chart::left_margin(&y)), if by_rank { longest as f64 * CHARACTER - 6.0 } else { 0.0 });
+        (f64::from(WIDTH - 16 - Chart::left_margin(&y)), if by_rank { longest as f64 * CHARACTER - 4.0 } else { 0.0 });
     let gap = (plot - names.max(22.0) - 22.0) / last.max(1) as f64;
     let x = Axis::blank(-22.0 / gap..(plot - 22.0) / gap);
     let column = |at: usize| if last == 0 && !by_rank { 0.5 } else { at as f64 };

@@ -102,10 +102,6 @@ pub(in crate::models) struct Lesson<'a> {
     end: Option<Time>,
 }
 
-fn common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { common_divisor(b, a % b) }
-}
-
 impl<'a> Lesson<'a> {
     pub(super) fn new(events: &'a [Event], asked: Bounds, setup: &Setup, ahead: Option<Ratio>) -> Self {
         let (mut course, now) = (setup.course, events.last().map_or(asked.start, |event| event.time));
@@ -202,7 +198,7 @@ impl<'a> Lesson<'a> {
     fn by_time(&self, first: usize) -> Vec<Window> {
         // Counting in the times' own step makes the windows the same whatever a tick is.
         let gaps = self.events.windows(2).map(|two| two[1].time.abs_diff(two[0].time));
-        let step = gaps.fold(self.length as u64, |step, gap| common_divisor(gap, step)) as f64;
+        let step = gaps.fold(self.length as u64, num_integer::gcd) as f64;
         let steps = |ticks: f64| ((ticks / step).ceil().max(1.0) * step) as Time;
         let end = self.end.unwrap_or(self.events[self.events.len() - 1].time.saturating_add(step as Time));
         let (length, covered) = (steps(self.taught_length()), end.abs_diff(self.events[first].time) as f64);
