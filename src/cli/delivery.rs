@@ -66,10 +66,8 @@ impl Delivering<'_> {
         if self.is_study { Ok(()) } else { terminal::print_part(|out| write!(out, "{report}")) }
     }
 
-    pub fn finish(self) -> Result<()> {
-        if self.is_study && !self.to.json {
-            terminal::print(|out| write!(out, "{}", self.comparison))?;
-        }
-        self.to.pictures.write(&self.comparison)
+    /// The tables of several runs.
+    pub fn print(&self) -> Result<()> {
+        if self.is_study && !self.to.json { terminal::print(|out| write!(out, "{}", self.comparison)) } else { Ok(()) }
     }
 }

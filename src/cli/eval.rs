@@ -54,7 +54,7 @@ impl Eval {
         data_sets[1..].iter().filter_map(|plans| plans[0].options.events.as_deref()).try_for_each(check_exists)?;
         let mut delivering = self.delivery.begin(&plans.iter().map(|plan| &plan.options).collect::<Vec<_>>())?;
         let mut names = distinct_slugs(plans.iter().copied().map(describe)).into_iter().zip(1..);
-        for runs in &data_sets {
+        let outcome = data_sets.iter().try_for_each(|runs| {
             let input = Input::default();
             for (plan, (name, number)) in runs.iter().zip(&mut names) {
                 if plans.len() > 1 {
@@ -69,7 +69,10 @@ impl Eval {
                     delivering.comparison.profile_run(&report, Some(plan.workers), input.share(), control)?;
                 }
             }
-        }
-        delivering.finish()
+            Ok(())
+        });
+        // The runs before a failure are printed, but no file passes them off as the whole.
+        delivering.print().and(outcome)?;
+        self.delivery.pictures.write(&delivering.comparison)
     }
 }

@@ -7,7 +7,7 @@ use clap::{Arg, Args, Command, ValueHint};
 use crate::Options;
 use crate::error::{Result, refuse};
 use crate::models::registry;
-use crate::plan::Negatives;
+use crate::plan::{Negatives, presets};
 
 /// Hides the flags that do not apply.
 pub(super) fn only(applies: fn(&Arg) -> bool) -> impl FnMut(Arg) -> Arg {
@@ -23,7 +23,8 @@ pub(super) fn for_completion(command: Command) -> Command {
         let names = match flag.get_id().as_str() {
             "model" => registry::names(),
             "negatives" => Negatives::NAMES.to_vec(),
-            "dataflow" | "holdout" => return flag.clone().value_hint(ValueHint::FilePath),
+            "dataflow" => presets(),
+            "holdout" => return flag.clone().value_hint(ValueHint::FilePath),
             _ => return flag.clone(),
         };
         flag.clone().value_parser(names)

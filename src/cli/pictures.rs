@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
-use super::{flags, terminal};
-use crate::error::Result;
-use crate::io::Output;
+use super::terminal;
+use crate::error::{Result, refuse};
+use crate::io::{Output, folder_of};
 use crate::{Comparison, Options};
 
 #[derive(Args)]
@@ -32,8 +32,12 @@ impl Pictures {
 
     /// A place that cannot be written should fail before the work, not after it.
     pub fn check<'a>(&self, inputs: impl Iterator<Item = &'a Options>) -> Result<()> {
-        for options in inputs {
-            self.report.iter().try_for_each(|path| flags::refuse_overwrite(options, path))?;
+        let tables = self.report.iter().filter(|path| Comparison::is_csv(path));
+        let folders: Vec<_> = tables.filter_map(|path| folder_of(path).canonicalize().ok()).collect();
+        for events in inputs.filter_map(|options| options.events.as_ref()) {
+            if events.canonicalize().is_ok_and(|events| folders.iter().any(|folder| folder.starts_with(&events))) {
+                refuse!("a CSV file in {} would be taken for events; write it elsewhere", events.display());
+            }
         }
         self.report.iter().try_for_each(|path| Comparison::check_path(path))?;
         self.figures.iter().try_for_each(|folder| Output::create(&folder.join("figure.svg")).map(drop))

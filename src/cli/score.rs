@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::delivery::Delivery;
 use crate::error::Result;
-use crate::{Control, Options, Scoring};
+use crate::{Control, Scoring};
 
 /// Evaluate the scores that an outside model gave to a candidates file
 #[derive(Args)]
@@ -27,13 +27,12 @@ impl Score {
     pub fn run(self, control: &Control) -> Result<()> {
         let scoring = Scoring::new(&self.scores, &self.candidates).control(control.clone());
         let scoring = self.name.iter().fold(scoring, |scoring, name| scoring.name(name));
-        let inputs = [self.scores, self.candidates].map(|path| Options { events: Some(path), ..Options::default() });
-        self.delivery.pictures.check(inputs.iter())?;
+
         let mut delivering = self.delivery.begin(&[])?;
         delivering.add(&scoring.detail(delivering.detail()).run()?, "")?;
         if self.delivery.pictures.show_the_data() {
             delivering.comparison.find_profiles(control)?;
         }
-        delivering.finish()
+        self.delivery.pictures.write(&delivering.comparison)
     }
 }

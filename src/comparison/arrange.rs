@@ -20,6 +20,7 @@ pub(super) struct Arranged<'a> {
 
 pub(super) struct DataSet<'a> {
     identity: String,
+    path: String,
     pub name: String,
     pub data: Option<&'a Data>,
     pub protocols: Vec<Protocol<'a>>,
@@ -46,8 +47,7 @@ impl<'a> Arranged<'a> {
     pub fn new(all: &'a Comparison) -> Self {
         let mut arranged = Self { sets: Vec::new(), models: 0, notes: Vec::new() };
         for record in &all.records {
-            let stored = record.plan.get("events").and_then(Value::as_str);
-            let name = stored.or(record.data.is_none().then_some(&record.source));
+            let name = record.events().or(record.data.is_none().then_some(&record.source));
             let (set, settings) = (arranged.set(record.identity(), name, record.data.as_ref()), record.protocol());
             let new = || Protocol {
                 label: String::new(),
@@ -72,9 +72,18 @@ impl<'a> Arranged<'a> {
             arranged.notes.push(format!("the results come from several versions of edgetide: {versions}"));
         }
         let mut cast = Cast::default();
-        for DataSet { name, protocols, .. } in &mut arranged.sets {
+        for DataSet { name, protocols, profiles, .. } in &mut arranged.sets {
             protocols.sort_by_key(|protocol| protocol.label.starts_with("inductive"));
             let mut notes = Vec::new();
+            let records = || protocols.iter().flat_map(|protocol| &protocol.records);
+            for profile in
+                profiles.iter().filter(|own| !protocols.is_empty() && !records().any(|record| record.is_of(own)))
+            {
+                notes.push(format!(
+                    "the profile with {} has another split than the results",
+                    settings_of_profile(profile)
+                ));
+            }
             for protocol in protocols {
                 notes.extend(protocol.records.iter().flat_map(|record| &record.warnings).map(|text| printable(text)));
                 protocol.boards = Board::all(&protocol.records, &mut cast, &mut notes);
@@ -88,19 +97,29 @@ impl<'a> Arranged<'a> {
 
     fn set(&mut self, identity: String, path: Option<&str>, data: Option<&'a Data>) -> &mut DataSet<'a> {
         let name = path.map_or("events".into(), |path| name_of(path.as_ref()));
-        let new = || DataSet { identity: identity.clone(), name, data, protocols: Vec::new(), profiles: Vec::new() };
+        let new = || DataSet {
+            identity: identity.clone(),
+            path: printable(path.unwrap_or("events")),
+            name,
+            data,
+            protocols: Vec::new(),
+            profiles: Vec::new(),
+        };
         let at = find_or_add(&mut self.sets, |set| set.identity == identity, new);
         &mut self.sets[at]
     }
 
+    /// Data sets that share a name go by their paths, and those that share a path by numbers.
     fn name_sets(&mut self) {
-        let names: Vec<String> = self.sets.iter().map(|set| set.name.clone()).collect();
-        for (at, name) in names.iter().enumerate() {
-            let count = |names: &[String]| names.iter().filter(|other| *other == name).count();
-            if count(&names) > 1 {
-                self.sets[at].name = format!("{name} ({})", count(&names[..=at]));
+        let count = |names: &[String], name: &String| names.iter().filter(|other| *other == name).count();
+        let (names, paths): (Vec<_>, Vec<_>) = self.sets.iter().map(|set| (set.name.clone(), set.path.clone())).unzip();
+        for (at, (name, path)) in names.iter().zip(&paths).enumerate() {
+            if count(&paths, path) > 1 {
+                self.sets[at].name = format!("{name} ({})", count(&names[..=at], name));
+            } else if count(&names, name) > 1 {
+                self.sets[at].name = path.clone();
             }
-            if count(&names[..at]) == 1 {
+            if count(&names[..at], name) == 1 {
                 self.notes.push(format!(
                     "several data sets are named {name}, and are kept apart: they are not known to be the same events"
                 ));
@@ -144,7 +163,20 @@ impl<'a> Arranged<'a> {
     }
 }
 
+fn settings_of_profile(profile: &Profile) -> String {
+    let plan = settings_of(&profile.plan);
+    let names = "split test-from intervals every batch rows undirected destinations positives self-pairs";
+    let flags = names.split(' ').filter_map(|name| Some(format!("{name} {}", spell(plan.get(name)?))));
+    printable(&flags.collect::<Vec<_>>().join(", "))
+}
+
 impl<'a> DataSet<'a> {
+    /// What tells a profile from this data set's others, or from its results.
+    pub fn label_profile(&self, profile: &Profile) -> Option<String> {
+        let mut records = self.protocols.iter().flat_map(|protocol| &protocol.records);
+        (self.profiles.len() > 1 || records.any(|record| !record.is_of(profile))).then(|| settings_of_profile(profile))
+    }
+
     pub fn boards(&self) -> impl Iterator<Item = (&Protocol<'a>, &Board<'a>)> {
         self.protocols.iter().flat_map(|protocol| protocol.boards.iter().map(move |board| (protocol, board)))
     }

@@ -10,6 +10,7 @@ use super::record::{Metric, Record, Series, Summary};
 use super::statistics::{self, Block, Spread};
 use crate::clock::Clock;
 use crate::plan::Negatives;
+use crate::report::grouped;
 
 /// Neighbouring intervals are alike, so past this many they are resampled in blocks.
 const MOST_BLOCKS: usize = 50;
@@ -68,12 +69,13 @@ impl<'a> Board<'a> {
         for (record, series) in
             records.iter().flat_map(|&record| record.series.iter().map(move |series| (record, series)))
         {
-            let mut negatives = printable(&series.negatives);
-            let is_clash = |board: &Self| board.negatives == negatives && board.has_other_candidates(record, series);
-            if boards.iter().any(is_clash) {
-                let source = printable(&record.source);
+            let kind = Negatives::parse(&series.negatives).ok();
+            let alike = boards.iter().find(|board| kind.is_some() && Negatives::parse(&board.negatives).ok() == kind);
+            let mut negatives = alike.map_or_else(|| printable(&series.negatives), |board| board.negatives.clone());
+            if let Some(other) = alike.and_then(|board| board.with_other_candidates(record, series)) {
+                let source = printable(record.beside(other));
                 notes.push(format!(
-                    "{source} has other {negatives} candidates than an earlier result with its plan, and is kept apart"
+                    "{source} has other {negatives} candidates or held-out nodes than an earlier result with its plan, and is kept apart"
                 ));
                 negatives = format!("{negatives} ({source})");
             }
@@ -91,6 +93,13 @@ impl<'a> Board<'a> {
         boards.sort_by_key(|board| Negatives::NAMES.iter().position(|kind| board.negatives.starts_with(kind)));
         for board in &mut boards {
             board.align();
+            let [filled, shortfall] = [board.count(|own| own.filled as f64), board.count(|own| own.shortfall as f64)];
+            for (count, fate) in
+                [(filled, "are uniform pairs, since their pool was too short"), (shortfall, "could not be had")]
+            {
+                let count = grouped(count.ceil() as u64);
+                notes.extend((count != "0").then(|| format!("{count} of the {} negatives {fate}", board.negatives)));
+            }
             let seeds = |entry: &Entry| {
                 entry.runs.iter().map(|run| run.record.seed()).collect::<std::collections::BTreeSet<_>>()
             };
@@ -105,28 +114,31 @@ impl<'a> Board<'a> {
         boards
     }
 
-    /// A file of negatives or of held-out nodes can change while its name stays.
-    fn has_other_candidates(&self, record: &Record, series: &Series) -> bool {
+    /// A file of negatives or of held-out nodes can change while its name stays. Not every result has their hashes.
+    fn with_other_candidates(&self, record: &Record, series: &Series) -> Option<&'a Record> {
+        let files = record.files(&series.negatives);
+        let differs = |run: &&Run| {
+            let mut hashes = files.into_iter().zip(run.record.files(&run.series.negatives));
+            hashes.any(|(own, theirs)| own.zip(theirs).is_some_and(|(own, theirs)| own != theirs))
+                || run.record.seed() == record.seed() && run.series.summary.classes() != series.summary.classes()
+        };
         let mut runs = self.entries.iter().flat_map(|entry| &entry.runs);
-        record.data.is_some()
-            && runs.any(|run| {
-                run.record.seed() == record.seed() && run.series.summary.classes() != series.summary.classes()
-            })
+        runs.find(differs).filter(|_| record.data.is_some()).map(|run| run.record)
     }
 
     fn enter(&mut self, run: Run<'a>, cast: &mut Cast, notes: &mut Vec<String>) {
-        let (mut name, source) = (printable(&run.series.model), printable(&run.record.source));
-        let earlier = self.entries.iter().filter(|entry| entry.name == name).flat_map(|entry| &entry.runs);
-        match earlier
-            .map(|other| (other.record.seed(), &other.series.summary))
-            .find(|(seed, _)| *seed == run.record.seed())
-        {
-            Some((_, summary)) if *summary == run.series.summary => {
+        let (mut name, model) = (printable(&run.series.model), &run.series.model);
+        let mut earlier = self.entries.iter().filter(|entry| entry.name == name).flat_map(|entry| &entry.runs);
+        let is_namesake = |other: &Run| other.record.is_built_in(model) != run.record.is_built_in(model);
+        match earlier.find(|other| other.record.seed() == run.record.seed() || is_namesake(other)) {
+            Some(other) if other.series.summary.agrees_with(&run.series.summary) => {
+                let source = printable(&run.record.source);
                 return notes.push(format!("{source} repeats a result for {name}, which counts once"));
             }
-            Some(_) => {
+            Some(other) => {
+                let source = printable(run.record.beside(other.record));
                 notes.push(format!(
-                    "{source} has other figures for {name} than an earlier result with its plan, and is listed apart"
+                    "{source} has another {name} than an earlier result with its plan, which is listed apart"
                 ));
                 name = format!("{name} ({source})");
             }

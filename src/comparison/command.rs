@@ -70,8 +70,7 @@ pub(super) fn reproduce(all: &Arranged) -> (Vec<String>, Vec<String>) {
         let alone = set.profiles.iter().filter(|profile| !records.iter().any(|record| record.is_of(profile)));
         commands.extend(alone.map(|profile| command("profile", &settings_of(&profile.plan))));
         for record in records {
-            let named = record.plan.get("model").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-            for series in record.series.iter().filter(|series| !named.iter().any(|name| *name == series.model)) {
+            for series in record.series.iter().filter(|series| !record.is_built_in(&series.model)) {
                 let gap = match record.data {
                     Some(_) => format!(
                         "{} was scored from Python, from Rust or from a file, so no command here runs it.",

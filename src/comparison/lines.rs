@@ -60,7 +60,10 @@ impl Stream {
         }
         starts.insert(start.to_bits(), series.intervals.len());
         series.intervals.push(interval);
-        series.summary.cold = series.summary.cold.saturating_add(line.cold);
+        let Summary { cold, filled, shortfall, .. } = &mut series.summary;
+        for (sum, count) in [(cold, line.cold), (filled, line.filled), (shortfall, line.shortfall)] {
+            *sum = sum.saturating_add(count);
+        }
         for (sums, values) in sums.iter_mut().zip([line.all, line.seen, line.unseen]) {
             let positives = values.get("positives").copied().flatten().unwrap_or(0.0);
             for (name, value) in values {

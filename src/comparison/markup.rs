@@ -150,5 +150,7 @@ pub(super) fn latex(tables: &[Table], notes: &[String]) -> String {
         )
     };
     let body = document(tables, notes, table, |note| format!("% Note: {note}\n"));
-    format!("% These tables need \\usepackage{{booktabs, graphicx}}.\n\n{body}")
+    format!(
+        "% These tables need \\usepackage{{booktabs, graphicx}}. Names in other scripts than Latin need XeLaTeX or LuaLaTeX, and a font.\n\n{body}"
+    )
 }

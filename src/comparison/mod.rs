@@ -65,6 +65,10 @@ impl Kind {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("html" | "htm") => Ok(Self::Page),
             Some("md") => Ok(Self::Markdown),
+            Some("csv") if holds_other_data(path) => Err(Error::Plan(format!(
+                "{} holds other data than a report's table, which would be lost; write to another name",
+                path.display()
+            ))),
             Some("csv") => Ok(Self::Csv),
             Some("tex") => Ok(Self::Latex),
             _ => Err(Error::Plan(format!(
@@ -73,6 +77,13 @@ impl Kind {
             ))),
         }
     }
+}
+
+/// Events and the other inputs may be CSV too.
+fn holds_other_data(path: &Path) -> bool {
+    let header = || csv::Reader::from_path(path).and_then(|mut table| table.headers().cloned());
+    path.is_file()
+        && !header().is_ok_and(|header| header.is_empty() || header.iter().eq(tables::CSV_COLUMNS.split(' ')))
 }
 
 impl Comparison {
@@ -113,7 +124,13 @@ impl Comparison {
         Kind::of(path).and_then(|_| Output::create(path)).map(drop)
     }
 
+    /// Whether [`save`](Self::save) writes CSV to this path.
+    pub(crate) fn is_csv(path: &Path) -> bool {
+        matches!(Kind::of(path), Ok(Kind::Csv))
+    }
+
     /// Writes the page to an `.html` file, or the tables to a `.md`, `.csv` or `.tex` file.
+    /// It replaces no CSV file but one of its own.
     pub fn save(&self, path: &Path) -> Result<()> {
         let (kind, all) = (Kind::of(path)?, Arranged::new(self));
         let text = match kind {

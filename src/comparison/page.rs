@@ -130,6 +130,7 @@ fn profile(set: &DataSet, profile: &Profile) -> Result<Markup> {
         @if set.protocols.is_empty() && !profile.warnings.is_empty() {
             ul.notes { @for note in &profile.warnings { li { (printable(note)) } } }
         }
+        @if let Some(label) = set.label_profile(profile) { p.lead { "Under " (label) ":" } }
         dl.facts { @for [name, value, meaning] in profile.facts() { div { dt { (name) } dd { b { (value) } (meaning) } } } }
         div.two { @for panel in panels { (panel) } }
         @if set.protocols.is_empty() { p.lead { (profile.statistics.exhaustive.cost()) } }

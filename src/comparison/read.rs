@@ -33,6 +33,10 @@ struct Document {
     start: Option<f64>,
     end: Option<f64>,
     cold: Option<u64>,
+    #[serde(default)]
+    filled: u64,
+    #[serde(default)]
+    shortfall: u64,
     all: Option<Values>,
     seen: Option<Values>,
     unseen: Option<Values>,
@@ -149,8 +153,15 @@ fn take(document: Document, name: &str, into: &mut Comparison, stream: &mut Stre
             seen: Some(seen),
             unseen: Some(unseen),
             time_unit,
+            filled,
+            shortfall,
             ..
-        } => stream.add((model, negatives), time_unit, (start, end), Summary { cold, all, seen, unseen })?,
+        } => stream.add(
+            (model, negatives),
+            time_unit,
+            (start, end),
+            Summary { cold, filled, shortfall, all, seen, unseen },
+        )?,
         _ => return Err(format!("it is no result; {WANTED}")),
     }
     Ok(())

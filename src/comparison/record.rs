@@ -83,9 +83,11 @@ pub(super) struct Series {
 /// A slice's counts and metrics by name.
 pub(super) type Values = BTreeMap<String, Option<f64>>;
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct Summary {
     pub cold: u64,
+    pub filled: u64,
+    pub shortfall: u64,
     pub all: Values,
     pub seen: Values,
     pub unseen: Values,
@@ -102,6 +104,12 @@ impl Summary {
 
     pub fn get(&self, slice: usize, name: &str) -> Option<f64> {
         *self.slices()[slice].get(name)?
+    }
+
+    /// Whether the figures that both have are equal. `--hits` decides which those are.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let mut slices = self.slices().into_iter().zip(other.slices());
+        slices.all(|(own, theirs)| own.iter().all(|(name, value)| theirs.get(name).is_none_or(|other| other == value)))
     }
 
     /// In the order of [`CLASSES`](crate::report::CLASSES).
@@ -149,7 +157,11 @@ impl Interval {
 }
 
 pub(super) fn settings_of(options: &crate::Options) -> Settings {
-    serde_json::to_value(options).and_then(Settings::deserialize).unwrap_or_default()
+    // JSON has no place for a name that is not Unicode.
+    let events = options.events.as_ref().map(|path| path.to_string_lossy().into_owned().into());
+    serde_json::to_value(crate::Options { events, ..options.clone() })
+        .and_then(Settings::deserialize)
+        .unwrap_or_default()
 }
 
 /// The settings that decide a profile's figures.
@@ -197,14 +209,36 @@ impl Record {
     pub fn protocol(&self) -> Settings {
         let decides = |name: &str| !OF_STORAGE.contains(&name) && !OF_A_RUN.contains(&name);
         let mut protocol: Settings = self.plan.clone().into_iter().filter(|(name, _)| decides(name)).collect();
-        if let Some(Value::Array(shares)) = protocol.get_mut("split") {
+        for (_, value) in protocol.iter_mut().filter(|(name, _)| *name == "split" || *name == "holdout") {
             // 0.7, 0.70 and 70% are one share.
-            for share in shares {
+            for share in if let Value::Array(shares) = value { shares } else { std::slice::from_mut(value) } {
                 let exact = share.as_str().and_then(|text| crate::ratio::Ratio::parse_share(text.trim()));
                 *share = exact.map_or(share.clone(), |exact| exact.to_f64().into());
             }
         }
         protocol
+    }
+
+    pub fn events(&self) -> Option<&str> {
+        self.plan.get("events")?.as_str()
+    }
+
+    /// Whether the plan names this model, which was otherwise scored from Python, from Rust or from a file.
+    pub fn is_built_in(&self, model: &str) -> bool {
+        self.plan.get("model").and_then(Value::as_array).is_some_and(|names| names.iter().any(|name| name == model))
+    }
+
+    /// What tells it from another record: its events' path, which its other seeds share, or else where it came from.
+    pub fn beside(&self, other: &Self) -> &str {
+        self.events().filter(|_| self.events() != other.events()).unwrap_or(&self.source)
+    }
+
+    /// The hashes of the files that decided these negatives.
+    pub fn files(&self, negatives: &str) -> [Option<&String>; 2] {
+        let listed = crate::plan::Negatives::parse(negatives).ok();
+        let paths =
+            [self.plan.get("holdout").and_then(Value::as_str), listed.as_ref().and_then(|kind| kind.file()?.to_str())];
+        paths.map(|path| self.data.as_ref()?.files.get(path?))
     }
 
     pub fn seed(&self) -> Option<u64> {

@@ -9,6 +9,9 @@ use super::record::{Metric, SLICES, Series, Summary};
 use super::statistics::Spread;
 use crate::report::{CLASSES, Profile, grouped, metric};
 
+pub(super) const CSV_COLUMNS: &str =
+    "data fingerprint protocol negatives model pairs metric runs mean deviation low high p";
+
 /// A mean, with its deviation if there were several runs.
 pub(super) fn show(spread: Option<Spread>) -> String {
     let mean = metric(spread.map(|spread| spread.mean));
@@ -45,7 +48,7 @@ fn of_profile(set: &DataSet, profile: &Profile) -> Table {
     let rows =
         profile.facts().into_iter().chain(classes).map(|fact| fact.map(|text| Cell::plain(printable(&text))).into());
     Table {
-        title: set.name.clone(),
+        title: set.label_profile(profile).map_or_else(|| set.name.clone(), |label| format!("{}, {label}", set.name)),
         header: ["figure", "value", "meaning"].map(String::from).into(),
         text_columns: 3,
         rows: rows.collect(),
@@ -194,9 +197,7 @@ fn overview(group: &[(&DataSet, &Protocol)], metric: Metric) -> Table {
 /// A row for every figure of every model, or of every profile that has no results, at full precision.
 pub(super) fn csv(all: &Arranged) -> csv::Result<String> {
     let mut out = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    out.write_record(
-        "data fingerprint protocol negatives model pairs metric runs mean deviation low high p".split(' '),
-    )?;
+    out.write_record(CSV_COLUMNS.split(' '))?;
     let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
     for set in &all.sets {
         let fingerprint = set.data.map_or(String::new(), |data| printable(&data.fingerprint));
@@ -224,8 +225,9 @@ pub(super) fn csv(all: &Arranged) -> csv::Result<String> {
             }
         }
         for profile in set.profiles.iter().filter(|_| set.protocols.is_empty()) {
+            let label = set.label_profile(profile).unwrap_or_default();
             for (name, value) in profile.numbers() {
-                write(["", "", "", "", name], Spread { runs: 1, mean: value, deviation: None }, None)?;
+                write([&label, "", "", "", name], Spread { runs: 1, mean: value, deviation: None }, None)?;
             }
         }
     }

@@ -29,7 +29,7 @@ pub use columns::ColumnNames;
 pub(crate) use convert::convert;
 pub(crate) use encode::{IdColumns, id_column, integers, numbers, record_batch, texts, time_column};
 pub(crate) use lists::{read_negatives, read_nodes};
-pub(crate) use output::Output;
+pub(crate) use output::{Output, folder_of};
 pub(crate) use table::utf8;
 pub(crate) use timeline::{Batches, Timeline};
 pub(crate) use vectors::Vectors;

@@ -11,7 +11,7 @@ use crate::error::{InFile, Result};
 /// How the name of an unfinished file starts.
 pub(super) const DRAFT: &str = ".edgetide-";
 
-pub(super) fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -15,15 +15,16 @@ const PRESETS: [(&str, &str); 4] = [
     ("tgb", include_str!("../../dataflows/tgb.toml")),
 ];
 
+pub(crate) fn presets() -> Vec<&'static str> {
+    PRESETS.iter().map(|preset| preset.0).collect()
+}
+
 /// The options, and those in the table `stream`, which only a live stream reads.
 pub(super) fn load(name: &str) -> Result<(Options, StreamOptions)> {
     let text = match PRESETS.iter().find(|(preset, _)| *preset == name) {
         Some((_, text)) => (*text).to_owned(),
         None if std::path::Path::new(name).exists() => std::fs::read_to_string(name).in_file(name)?,
-        None => refuse!(
-            "--dataflow {name} is neither a file nor a preset; {}",
-            choices(name, &PRESETS.map(|preset| preset.0))
-        ),
+        None => refuse!("--dataflow {name} is neither a file nor a preset; {}", choices(name, &presets())),
     };
     // The parser's own message quotes the line, which may hold a password.
     let mut table: Table = text.parse().map_err(|error: toml::de::Error| {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use dataflow::options_of;
+pub(crate) use dataflow::{options_of, presets};
 pub use live::{OnBadRecord, Secret, StreamOptions};
 pub(crate) use negatives::{Negatives, Pool};
 pub use options::{Filter, Format, Options, Period, Positives, Scope, SelfPairs, Setting};

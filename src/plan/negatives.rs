@@ -1,6 +1,6 @@
 //! The kinds of negatives that `--negatives` names.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Spec;
 use crate::error::{Result, choices};
@@ -57,6 +57,10 @@ impl Negatives {
             name => return Err(spec.fault(format!("there is no such kind; {}", choices(name, &Self::NAMES)))),
         };
         spec.finish().map(|()| negatives)
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::File { path } = self { Some(path) } else { None }
     }
 
     /// Each sampler has a stream of its own, so adding one leaves the others' draws alone.

@@ -109,6 +109,9 @@ pub struct Data {
     pub test: usize,
     /// The number of held-out nodes.
     pub held_out: usize,
+    /// A hash of each file of held-out nodes or of negatives, by its path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
     /// Under `--corrections`, what became of the retractions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retractions: Option<Retractions>,

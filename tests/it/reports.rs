@@ -99,6 +99,9 @@ fn other_data_and_other_protocols_are_kept_apart_and_named() {
     let desk = Desk::new();
     desk.store("1.json", "eval a.parquet --model recency --json");
     desk.store("2.json", "eval a.parquet --model recency --batch 20 --seed 1 --json");
+    desk.store("5.json", "eval a.parquet --model recency --hits 5 --split 70%,85% --json");
+    let outside = desk.run("eval a.parquet --model frequency --seed 3 --json");
+    desk.0.file("6.json", outside.replace(r#""model":"frequency""#, r#""model":"recency""#));
     desk.run("dataset convert a.parquet --out a.csv");
     desk.store("3.json", "eval a.csv --model recency --seed 1 --json");
     std::fs::copy(desk.0.path("b.parquet"), desk.0.path("a.parquet")).unwrap();
@@ -108,6 +111,8 @@ fn other_data_and_other_protocols_are_kept_apart_and_named() {
         (2, "1 1", "they differ in --batch, --intervals"),
         (3, "2", "±"),
         (4, "1 1", "several data sets are named a"),
+        (5, "1", "counts once"),
+        (6, "1 1", "6.json has another recency"),
     ] {
         assert_mentions(desk.run(&format!("report 1.json {other}.json")), &[note]);
         desk.run(&format!("report 1.json {other}.json --out both.csv"));
@@ -118,10 +123,26 @@ fn other_data_and_other_protocols_are_kept_apart_and_named() {
 }
 
 #[test]
+fn notes_tell_of_changed_files_other_splits_and_short_pools() {
+    let desk = Desk::new();
+    for seed in 1..3 {
+        desk.0.file("held.csv", format!("node\n{seed}\n"));
+        desk.store(&format!("{seed}.json"), &format!("eval a.parquet --holdout held.csv --seed {seed} --json"));
+    }
+    desk.store("profile.json", "profile a.parquet --split 0.3,0.5 --json");
+    assert_mentions(desk.run("report 1.json 2.json profile.json"), &["or held-out nodes than", "another split"]);
+    assert_mentions(desk.run("eval a.parquet -n inductive:k=20 --runs 2"), &["their pool was too short"]);
+    desk.store("3.json", "eval a.parquet -n random --json");
+    desk.store("4.json", "eval a.parquet -n random:k=1 --seed 1 --json");
+    assert_mentions(desk.run("report 3.json 4.json"), &["±"]);
+}
+
+#[test]
 fn a_streams_lines_sum_up_as_the_replay_does() {
     let (desk, plan) = (Desk::new(), "--model recency --model frequency --every 20 --test-from 400");
     desk.run(&format!("eval a.parquet {plan} --report replay.csv"));
-    let lines = desk.store("live.jsonl", &format!("stream a.parquet {plan}"));
+    desk.run("dataset convert a.parquet --out a.csv");
+    let lines = desk.run(&format!("stream a.csv {plan}"));
     // A restart repeats lines, and a stream that is still running may have written half of one.
     desk.0.file("again.jsonl", format!("{lines}{lines}{}", &lines[..40]));
     desk.run("report again.jsonl --out live.csv --out live.html");
@@ -159,7 +180,7 @@ fn names_stay_text() {
     let (desk, mut report) = (Desk::new(), run(&stream(&mut rng(1), 500, 30), "model=recency model=frequency"));
     report.results[0].model = "=1+1 <img src=x> \\input{a}_% | [b](c)\n\u{1b}".into();
     report.plan.events = Some("@<script>$&.csv".into());
-    report.data.columns = "</p><script>".into();
+    report.data.columns.src = "</p><script>".into();
     let mut comparison = Comparison::default();
     comparison.add(&report);
     ["t.html", "t.csv", "t.md", "t.tex"].iter().for_each(|name| comparison.save(&desk.0.path(name)).unwrap());
@@ -203,6 +224,7 @@ fn bad_input_is_refused_before_anything_is_written() {
     desk.0.file("cut.json", &good[..good.len() / 2]);
     desk.0.file("later.json", good.replacen(r#""format":1"#, r#""format":2"#, 1));
     desk.0.file("wild.json", good.replacen(r#""ap":0."#, r#""ap":7."#, 1));
+    desk.0.file("folder/events.csv", "src,dst,time\n1,2,3\n");
     let before = desk.0.names();
     for (arguments, status, message) in [
         ("report a.parquet --out x.html", 1, "a.parquet: it holds no result"),
@@ -211,6 +233,8 @@ fn bad_input_is_refused_before_anything_is_written() {
         ("report wild.json --out x.html", 1, "figures that no run gives"),
         ("report good.json --out x.html --out x.pdf", 2, "end the name with .html"),
         ("eval a.parquet missing.parquet --report x.html", 1, "missing.parquet"),
+        ("report good.json --out folder/events.csv", 2, "would be lost"),
+        ("eval folder --report folder/table.csv", 2, "would be taken for events"),
         ("eval a.parquet a.parquet", 2, "given twice"),
         ("eval a.parquet --runs 0", 2, "--runs must be from 1"),
         ("eval a.parquet --runs 2 --model ranker:save=x.json", 2, "each run would replace"),

@@ -1,11 +1,16 @@
 //! A hash of the events in time order, the same however they were stored.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::clock::Clock;
 use crate::event::{Events, Time};
 use crate::ids::{Key, Numbering};
 use crate::io::Timeline;
+use crate::plan::{Holdout, Negatives, Plan};
 
 /// One hash a column, so that the size of the pieces does not matter, and whether those are of ids.
 #[derive(Clone, Default)]
@@ -49,4 +54,21 @@ impl Fingerprint {
         words.extend(self.0.iter().map(Xxh3Default::digest));
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&words)))
     }
+}
+
+/// A file of held-out nodes or of negatives can change while its name stays. Folders and pipes are not hashed.
+pub(super) fn of_files(plan: &Plan) -> BTreeMap<String, String> {
+    let hash = |path: &Path| {
+        let mut hasher = Xxh3Default::new();
+        std::io::copy(&mut File::open(path).ok()?, &mut hasher).ok()?;
+        Some((path.display().to_string(), format!("{:016x}", hasher.digest())))
+    };
+    let held_out = if let Some(Holdout::File(path)) = &plan.holdout { Some(path.as_path()) } else { None };
+    plan.negatives
+        .iter()
+        .filter_map(Negatives::file)
+        .chain(held_out)
+        .filter(|path| path.is_file())
+        .filter_map(hash)
+        .collect()
 }

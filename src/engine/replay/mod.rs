@@ -164,6 +164,7 @@ impl Replay {
             test: timeline.rows() - periods.test_start,
             retractions: sequencer.retractions(),
             held_out: census.as_ref().map_or(0, |census| census.held_out.iter().count()),
+            files: fingerprint::of_files(plan),
         };
         Header { plan: crate::Options { bipartite: Some(timeline.bipartite), ..plan.options.clone() }, data, warnings }
     }
