@@ -43,6 +43,18 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     chain(a.iter().copied().zip(b.iter().copied()))
 }
 
+#[cfg(feature = "neural")]
+#[inline(always)]
+fn rectify(value: f32) -> f32 {
+    if value > 0.0 { value } else { 0.0 }
+}
+
+/// The dot product of `weights` and the positive part of the sum of two vectors.
+#[cfg(feature = "neural")]
+pub(crate) fn rectified(a: &[f32], b: &[f32], weights: &[f32]) -> f32 {
+    chain(a.iter().zip(b).map(|(a, b)| rectify(a + b)).zip(weights.iter().copied()))
+}
+
 /// One element of a panel's vectors.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -91,6 +103,25 @@ impl Panels {
                 .zip(&self.lines[position / PANEL * self.width..])
                 .map(|(&value, line)| (value, line.0[position % PANEL])),
         )
+    }
+
+    /// For each destination, what [`rectified`] gives.
+    #[cfg(feature = "neural")]
+    pub fn rectified(&self, source: &[f32], weights: &[f32], out: &mut [f32]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (lines, out) in self.lines.chunks(self.width).zip(out.chunks_mut(PANEL)) {
+                    let mut sums = [0.0; PANEL];
+                    for ((line, &own), &weight) in lines.iter().zip(source).zip(weights) {
+                        for (sum, &other) in sums.iter_mut().zip(&line.0) {
+                            *sum = rectify(own + other).mul_add(weight, *sum);
+                        }
+                    }
+                    out.copy_from_slice(&sums[..out.len()]);
+                }
+            },
+        );
     }
 
     /// Hands `take` a source's index, a first position and the products from there on, until each

@@ -11,7 +11,7 @@ use crate::report::grouped;
 use crate::{Candidates, Control, Options, Plan};
 
 fn applies(flag: &Arg) -> bool {
-    !["model", "tile", "score_memory", "weight", "label", "features", "nodes"].contains(&flag.get_id().as_str())
+    !["model", "fits", "tile", "score_memory", "weight", "label", "features", "nodes"].contains(&flag.get_id().as_str())
         && flag.get_help_heading() != Some("History")
 }
 

@@ -11,7 +11,7 @@ use crate::{Comparison, Control, Options, Plan, Profiling};
 fn applies(flag: &Arg) -> bool {
     let of_models =
         ["model", "negatives", "weight", "label", "features", "nodes", "hits", "seed", "tile", "score_memory"];
-    !of_models.into_iter().chain(["period", "filter", "holdout", "setting"]).any(|name| flag.get_id() == name)
+    !of_models.into_iter().chain(["fits", "period", "filter", "holdout", "setting"]).any(|name| flag.get_id() == name)
         && flag.get_help_heading() != Some("History")
 }
 

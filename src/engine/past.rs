@@ -50,6 +50,7 @@ impl Past {
             interval: interval.number,
             is_forecast: interval.number >= FORECASTS,
             crew: &self.run.crew,
+            fits: self.run.plan.fits.as_deref(),
             nodes: interval.nodes,
             history: &self.history,
             totals,

@@ -1,8 +1,9 @@
 //! Learning from examples. Nothing here knows of streams.
 //!
-//! Every sum has a fixed order and no function comes from the platform's maths library, so a seed gives the
+//! Outside `tensors`, every sum has a fixed order and no function comes from the platform's maths library, so a seed gives the
 //! same weights on any processor and any number of threads.
 
+mod adam;
 mod booster;
 mod committee;
 mod examples;
@@ -10,10 +11,14 @@ mod forest;
 mod network;
 mod optimiser;
 mod powers;
+#[cfg(feature = "neural")]
+pub(crate) mod tensors;
 mod training;
 
 pub(crate) use committee::Committee;
 pub(crate) use examples::{Examples, Target};
 pub(crate) use network::Activations;
 pub(crate) use powers::{exp2, log2};
+#[cfg(feature = "neural")]
+pub(crate) use training::stop_early;
 pub(crate) use training::{Recipe, Study};

@@ -3,6 +3,7 @@
 use rand::seq::SliceRandom;
 
 use super::Examples;
+use super::adam::Adam;
 use super::committee::{Member, Scaling};
 use super::network::{Activations, Network};
 use super::training::Pupil;
@@ -25,8 +26,7 @@ pub(super) struct Optimiser<'a> {
     average: Network,
     gradient: Network,
     moments: [Network; 2],
-    /// Adam's two rates of forgetting, to the power of the number of steps.
-    unseen: [f32; 2],
+    adam: Adam,
     steps: usize,
 }
 
@@ -68,16 +68,14 @@ impl<'a> Optimiser<'a> {
             network,
             gradient: zero.clone(),
             moments: [zero.clone(), zero],
-            unseen: [1.0; 2],
+            adam: Adam::default(),
             steps: 0,
         }
     }
 
     fn step(&mut self) {
-        const KEPT: [f32; 2] = [0.9, 0.999];
         self.steps += 1;
-        self.unseen = [0, 1].map(|moment| (self.unseen[moment] * KEPT[moment]).max(1e-9));
-        let (seen, pull) = (self.unseen.map(|unseen| 1.0 / (1.0 - unseen)), 5.0 / (4 + self.steps) as f32);
+        let (adam, pull) = (self.adam.next(), 5.0 / (4 + self.steps) as f32);
         let Self { network, average, gradient, moments: [means, squares], .. } = self;
         vectorised(
             #[inline(always)]
@@ -86,11 +84,7 @@ impl<'a> Optimiser<'a> {
                     let (weights, average) = (&mut network.lines[at].0, &mut average.lines[at].0);
                     let (means, squares) = (&mut means.lines[at].0, &mut squares.lines[at].0);
                     for unit in 0..PANEL {
-                        // The tiny term keeps a dead unit's moments from going subnormal, which is slow.
-                        let slope = gradient.0[unit] + 1e-12;
-                        means[unit] = KEPT[0] * means[unit] + (1.0 - KEPT[0]) * slope;
-                        squares[unit] = KEPT[1] * squares[unit] + (1.0 - KEPT[1]) * slope * slope;
-                        let change = means[unit] * seen[0] / ((squares[unit] * seen[1]).sqrt() + 1e-4);
+                        let change = adam.change(gradient.0[unit], [&mut means[unit], &mut squares[unit]], 1e-4);
                         weights[unit] -= RATE * (change + DECAY * weights[unit]);
                         average[unit] += pull * (weights[unit] - average[unit]);
                     }

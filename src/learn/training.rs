@@ -14,9 +14,9 @@ use crate::crew::Crew;
 use crate::error::Result;
 use crate::seed::Seed;
 
-/// Training stops once this many validations in a row were no better than the best. Each comes after half as many rounds again.
+/// Training stops once this many validations in a row were no better than the best.
 const PATIENCE: usize = 3;
-/// The rounds before the first validation, and in all if there is none.
+/// The rounds before the first validation, and in all if there is none. Each later one comes after half as many again.
 const FIRST_ROUNDS: usize = 2;
 const UNVALIDATED_ROUNDS: usize = 6;
 /// The most rows that a forest is grown on, that validation is consulted on, and that a rough figure is taken from.
@@ -24,6 +24,19 @@ const FOREST_ROWS: usize = 1 << 19;
 const VALIDATED_ROWS: usize = 1 << 17;
 const PROBED_ROWS: usize = 1 << 15;
 const BATCH: usize = 192;
+
+/// The try with the least loss. It makes no more tries once they have stopped improving.
+pub(crate) fn stop_early<T>(
+    first: T,
+    mut later: impl Iterator<Item = Result<T>>,
+    loss: impl Fn(&T) -> f64,
+) -> Result<T> {
+    let (mut best, mut worse) = (first, 0);
+    while let Some(next) = (worse < PATIENCE).then(|| later.next()).flatten().transpose()? {
+        (best, worse) = if loss(&next) < loss(&best) { (next, 0) } else { (best, worse + 1) };
+    }
+    Ok(best)
+}
 
 /// A member in training.
 pub(super) trait Pupil {
@@ -116,16 +129,10 @@ impl Study<'_> {
             let scores = self.scores(&alone, validation);
             Ok(Chosen { member: pupil.member(), rounds, loss: self.loss(validation, &scores), scores })
         };
-        let (mut best, mut rounds, mut worse): (Chosen, _, _) = (train_until(first)?, first, 0);
-        while rounds < most && worse < PATIENCE {
-            rounds = most.min(rounds + FIRST_ROUNDS.max(rounds / 2));
-            let next: Result<Chosen> = train_until(rounds);
-            (best, worse) = match next? {
-                better if better.loss < best.loss => (better, 0),
-                _ => (best, worse + 1),
-            };
-        }
-        Ok(best)
+        let next = |&rounds: &usize| (rounds < most).then(|| most.min(rounds + FIRST_ROUNDS.max(rounds / 2)));
+        stop_early(train_until(first)?, std::iter::successors(next(&first), next).map(train_until), |chosen| {
+            chosen.loss
+        })
     }
 
     /// Each member has one vote, and as many again go one at a time to whichever lowers the loss most. It gives their shares.

@@ -1,5 +1,7 @@
 //! What a model asks of the engine, and what it is told.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Bounds, Course, Entrant, History, Id, Link, Node, Outcome, Pair, Time, Totals};
@@ -7,6 +9,7 @@ use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::ids::Directory;
 use crate::io::Vectors;
+use crate::seed::Seed;
 
 /// What the engine reads and keeps only on request.
 ///
@@ -130,6 +133,8 @@ pub struct Context<'a> {
     /// Whether a stream only predicts the interval, which may be scored later or stay empty.
     pub(crate) is_forecast: bool,
     pub(crate) crew: &'a Crew,
+    /// The folder of `--fits`.
+    pub(crate) fits: Option<&'a Path>,
     pub(crate) nodes: usize,
     pub(crate) history: &'a History,
     pub(crate) totals: Option<Totals>,
@@ -173,5 +178,10 @@ impl<'a> Context<'a> {
     /// The id that the data gives a node, if it is below [`nodes`](Self::nodes).
     pub fn id(&self, node: Node) -> Option<Id> {
         ((node as usize) < self.nodes).then(|| self.directory.id(node))
+    }
+
+    /// It stands for a node in a model's file, since the node may have another number in the next run.
+    pub(crate) fn id_hash(&self, node: Node) -> u64 {
+        self.id(node).map_or(0, |id| Seed::default().named(&id.to_string()).0)
     }
 }

@@ -9,6 +9,8 @@ mod embedding;
 mod heuristic;
 mod memory;
 mod neighbours;
+#[cfg(feature = "neural")]
+mod neural;
 mod popularity;
 mod random;
 mod ranker;

@@ -2,6 +2,8 @@
 
 use super::heuristic::Heuristic;
 use super::neighbours::Overlap;
+#[cfg(feature = "neural")]
+use super::neural::build as neural;
 use super::random::Random;
 use super::transition::Transition;
 use super::{Entrant, LinkRule, Statistic, edgebank, embedding, neighbours, popularity, ranker};
@@ -25,9 +27,21 @@ const MODELS: &[(&str, Build)] = &[
     ("resource-allocation", |spec| neighbours::shared(spec, Overlap::ResourceAllocation)),
     ("transition", |spec| Ok(Entrant::new(spec.text(), Transition::default()))),
     ("ranker", ranker::build),
+    ("jodie", neural),
+    ("dyrep", neural),
+    ("tgat", neural),
+    ("tgn", neural),
+    ("cawn", neural),
     ("embedding", embedding::build),
     ("random", |spec| Ok(Entrant::new(spec.text(), Random::default()))),
 ];
+
+#[cfg(not(feature = "neural"))]
+fn neural(spec: &mut Spec) -> Result<Entrant> {
+    Err(spec.fault(
+        "this build has no neural models; install the Python package, or run: cargo install --path . --locked --features neural",
+    ))
+}
 
 pub(crate) fn names() -> Vec<&'static str> {
     MODELS.iter().map(|(name, _)| *name).collect()

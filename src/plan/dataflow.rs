@@ -8,11 +8,12 @@ use crate::error::{Error, InFile, Result, choices, refuse};
 /// The version of the file format, which a file states as `version`.
 const VERSION: i64 = 1;
 
-const PRESETS: [(&str, &str); 4] = [
+const PRESETS: [(&str, &str); 5] = [
     ("exhaustive-paper", include_str!("../../dataflows/exhaustive-paper.toml")),
     ("standard-paper", include_str!("../../dataflows/standard-paper.toml")),
     ("dyglib", include_str!("../../dataflows/dyglib.toml")),
     ("tgb", include_str!("../../dataflows/tgb.toml")),
+    ("study", include_str!("../../dataflows/study.toml")),
 ];
 
 pub(crate) fn presets() -> Vec<&'static str> {

@@ -49,6 +49,7 @@ pub struct Plan {
     pub(crate) seed: u64,
     pub(crate) workers: usize,
     pub(crate) peers: Option<Peers>,
+    pub(crate) fits: Option<PathBuf>,
     pub(crate) tile: usize,
     pub(crate) score_bytes: usize,
     /// Whether every event is history, and no period is evaluated.
@@ -116,6 +117,7 @@ impl Plan {
             // These cannot change a result, so they are no part of its record.
             peers: Peers::take(&mut options)?,
             workers: options.workers.take().unwrap_or(cores),
+            fits: options.fits.take(),
             tile: options.tile.take().unwrap_or(1 << 18),
             score_bytes: options.score_memory.take().unwrap_or(256).saturating_mul(1 << 20),
             is_prediction: false,

@@ -77,6 +77,5 @@ impl Negatives {
 }
 
 fn count(spec: &mut Spec, default: usize) -> Result<usize> {
-    let k = spec.take("k").map_or(Some(default), |k| k.parse().ok()).filter(|k| (1..=MOST_K).contains(k));
-    k.ok_or_else(|| spec.fault(format!("k must be a whole number from 1 to {MOST_K}")))
+    spec.number("k", default, 1..=MOST_K)
 }

@@ -20,7 +20,7 @@ settings! {
         /// More data sets, each evaluated on its own
         #[arg(index = 2, value_name = "MORE", hide = true)]
         more_events: Vec<PathBuf>,
-        /// Start from a preset (exhaustive-paper, standard-paper, dyglib, tgb) or a TOML file; flags replace its values
+        /// Start from a preset (exhaustive-paper, standard-paper, dyglib, tgb, study) or a TOML file; flags replace its values
         #[arg(long, value_name = "NAME|FILE")]
         dataflow: Option<String>,
         /// A model to evaluate; repeat for several [default: edgebank, recency, popularity]
@@ -43,6 +43,12 @@ settings! {
         ///   :ahead=D                 ...for intervals this long [default: as the run's]
         ///   :save=F, :load=F         ...and writes it to a file, or reads one instead
         ///   :weights=false           ...without the column of weights
+        /// jodie, dyrep, tgat, tgn, cawn
+        ///                          the neural baselines, with the ranker's settings and these:
+        ///   :epochs=30, :rate=0.001  ...the most passes over the past, and Adam's rate
+        ///   :negatives=random|mixed  ...what they are trained against
+        ///   :features=false          ...without the events' features
+        ///   :width=N, :layers=N, :neighbours=N, :walks=N, :length=N   ...their size
         /// random                   a seeded hash
         /// embedding:path=F         the dot product of stored vectors [,similarity=cosine][,missing=SCORE]
         #[arg(long, short, value_name = "SPEC", verbatim_doc_comment)]
@@ -176,6 +182,9 @@ settings! {
         /// The number of threads; it never changes the result [default: every core]
         #[arg(long, short, value_name = "N", help_heading = "Run")]
         workers: Option<usize>,
+        /// Keep each fit of a learned model in this folder, and reuse it when the same fit is due again
+        #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath, help_heading = "Run")]
+        fits: Option<PathBuf>,
         /// The most pairs that a model scores in one call; it never changes the result [default: 262144]
         #[arg(long, value_name = "PAIRS", help_heading = "Run")]
         tile: Option<usize>,

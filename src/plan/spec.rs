@@ -1,6 +1,8 @@
 //! `name:key=value,key=value`, the way to write a model or a kind of negatives.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use crate::error::{Error, Result, choices};
 
@@ -44,6 +46,28 @@ impl Spec {
         self.known.push(key);
         let at = self.settings.iter().position(|(given, _)| given == key)?;
         Some(self.settings.remove(at).1)
+    }
+
+    /// Takes a setting that is true unless it is given.
+    pub fn switch(&mut self, key: &'static str) -> Result<bool> {
+        self.take(key)
+            .map_or(Ok(true), |text| text.parse())
+            .map_err(|_| self.fault(format!("{key} must be true or false")))
+    }
+
+    /// Takes a number within a range.
+    pub fn number<T: FromStr + PartialOrd + Display>(
+        &mut self,
+        key: &'static str,
+        default: T,
+        range: RangeInclusive<T>,
+    ) -> Result<T> {
+        let number =
+            self.take(key).map_or(Some(default), |text| text.parse().ok()).filter(|number| range.contains(number));
+        let whole = if "0.5".parse::<T>().is_ok() { "" } else { "whole " };
+        number.ok_or_else(|| {
+            self.fault(format!("{key} must be a {whole}number from {} to {}", range.start(), range.end()))
+        })
     }
 
     pub fn fault(&self, problem: impl Display) -> Error {

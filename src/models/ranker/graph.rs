@@ -135,7 +135,7 @@ impl Graph {
     }
 
     #[inline(always)]
-    fn record_one(&mut self, Event { pair, time, weight }: Event) {
+    fn record_one(&mut self, Event { pair, time, weight, .. }: Event) {
         // Above zero and in the same order, whatever the sign.
         let weight = if weight < 0.0 { 1.0 / (1.0 - weight.max(-1e6)) } else { 1.0 + weight.min(1e15) };
         let (src, dst, pace) = (pair.src as usize, pair.dst as usize, &self.pace);

@@ -14,8 +14,8 @@ use crate::crew::{Crew, Spare};
 use crate::event::room_for;
 use crate::learn::Activations;
 use crate::metrics::{Ordered, Ordinal};
-use crate::models::tutor::Event;
-use crate::models::{Bounds, Forgotten, Node};
+use crate::models::tutor::{Event, Fit};
+use crate::models::{Bounds, Forgotten, Node, Outcome};
 
 /// Up to this many destinations, all are near every source.
 const SMALL: usize = 2048;
@@ -59,23 +59,49 @@ pub(super) struct Fitted {
     spare: Spare<Scratch>,
 }
 
-impl Fitted {
-    pub fn new(weights: Arc<Weights>, graph: Graph) -> Self {
-        Self { weights, graph, standings: Standings::default(), spare: Spare::default() }
+impl Fit for Fitted {
+    type Weights = Weights;
+    type Features = ();
+
+    fn blank(weights: Arc<Weights>) -> Self {
+        Self::new(weights.clone(), Graph::new(weights.scales, weights.breadth.fan))
     }
 
-    pub fn observe(&mut self, events: &[Event]) {
+    fn is_sound(weights: &Weights) -> bool {
+        weights.is_sound()
+    }
+
+    fn rescale(weights: &mut Weights, ticks: f64) {
+        weights.scales.unit *= ticks;
+    }
+
+    fn learnt(&self) -> Option<&Arc<Weights>> {
+        self.weights.scorers.as_ref().map(|_| &self.weights)
+    }
+
+    fn is_weighted(&self) -> bool {
+        self.weights.is_weighted
+    }
+
+    fn observe(&mut self, events: &[Event]) -> Outcome {
         self.graph.record(events);
         if self.standings.epoch == Some(self.graph.epoch.number) {
             self.standings.touched.extend(events.iter().map(|event| event.pair.dst));
         }
+        Ok(())
     }
 
-    pub fn forget(&mut self, forgotten: &Forgotten) {
+    fn forget(&mut self, forgotten: &Forgotten) {
         self.graph.forget(forgotten);
         if self.standings.epoch == Some(self.graph.epoch.number) {
             self.standings.touched.extend(forgotten.destinations);
         }
+    }
+}
+
+impl Fitted {
+    pub fn new(weights: Arc<Weights>, graph: Graph) -> Self {
+        Self { weights, graph, standings: Standings::default(), spare: Spare::default() }
     }
 
     pub fn is_small(&self) -> bool {

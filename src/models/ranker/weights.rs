@@ -13,10 +13,8 @@ use super::sampling::{Survey, gather};
 use crate::crew::Crew;
 use crate::error::Result;
 use crate::learn::{Committee, Recipe, Study};
-use crate::models::tutor::Lesson;
+use crate::models::tutor::{LEAST_POSITIVES, Lesson};
 
-/// With fewer positives to train on, a fixed rule does better.
-const LEAST_POSITIVES: usize = 50;
 /// About how many candidates an interval gives the full model, beyond its sources' own ties.
 const NEAR_AN_INTERVAL: f64 = 2e7;
 

@@ -2,14 +2,15 @@
 
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Fit;
 use super::witnesses::Witnesses;
 use crate::clock::Clock;
 use crate::error::{Error, InFile, Result};
-
 use crate::io::Output;
 use crate::models::Outcome;
 use crate::ratio::Ratio;
@@ -62,7 +63,7 @@ fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
         .in_file(path)
 }
 
-pub(super) fn read<W: DeserializeOwned>(path: &Path, model: &str) -> Result<(Provenance, W)> {
+pub(super) fn read<F: Fit>(path: &Path, model: &str) -> Result<(Provenance, Arc<F::Weights>)> {
     let bytes = contents(path)?;
     let Version { format } = parse(path, &bytes)?;
     if format != FORMAT {
@@ -75,7 +76,11 @@ pub(super) fn read<W: DeserializeOwned>(path: &Path, model: &str) -> Result<(Pro
     if fitted.model != model {
         return Err(Error::file(path, format!("it holds the model {:?}, not {model}", fitted.model)));
     }
-    parse(path, &bytes).map(|Stored { fitted, weights, .. }| (fitted, weights))
+    let Stored { fitted, weights, .. } = parse(path, &bytes)?;
+    if !F::is_sound(&weights) {
+        return Err(Error::file(path, "the file's weights are damaged; save the model again"));
+    }
+    Ok((fitted, Arc::new(weights)))
 }
 
 /// Fails now, and not after training, if the file cannot be written or would replace something else.

@@ -1,12 +1,13 @@
 //! The past, cut into intervals like those that a model will be asked about.
 
+use std::io::BufWriter;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::clock::saturate;
-
-use crate::models::{Bounds, Events, Pair, Setup, Time};
+use crate::models::{Bounds, Context, Pair, Setup, Time};
 use crate::plan::{Cut, Period, Plan, Positives, Split};
 use crate::ratio::Ratio;
 use crate::seed::Seed;
@@ -24,26 +25,21 @@ const LONGEST: f64 = 0.25;
 const VALIDATION: f64 = 15.0 / 85.0;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(in crate::models) struct Event {
+pub(in crate::models) struct Event<F = ()> {
     pub pair: Pair,
     pub time: Time,
     /// 1 if the data has none.
     pub weight: f32,
+    pub features: F,
 }
 
-impl Event {
-    fn mirrors(self, other: Self) -> bool {
+impl<F> Event<F> {
+    fn mirrors(&self, other: &Self) -> bool {
         (self.time, self.pair.src, self.pair.dst) == (other.time, other.pair.dst, other.pair.src)
     }
-
-    pub fn each(events: &Events, weights: &[f64]) -> impl Iterator<Item = Self> {
-        let weight =
-            |row: usize| weights.get(row).filter(|weight| !weight.is_nan()).map_or(1.0, |&weight| weight as f32);
-        (0..events.len()).map(move |row| Self { pair: events.pair(row), time: events.time[row], weight: weight(row) })
-    }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 enum Cadence {
     /// As long as the interval at hand.
     Time,
@@ -54,7 +50,7 @@ enum Cadence {
 }
 
 /// What the plan says of the questions to come.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Course {
     cadence: Cadence,
     validation: f64,
@@ -90,8 +86,8 @@ pub(in crate::models) struct Window {
     pub bounds: Bounds,
 }
 
-pub(in crate::models) struct Lesson<'a> {
-    pub events: &'a [Event],
+pub(in crate::models) struct Lesson<'a, F = ()> {
+    pub events: &'a [Event<F>],
     /// The usual length of an interval, in ticks.
     pub length: f64,
     /// Whether a pair is a positive once for each of its events.
@@ -102,8 +98,8 @@ pub(in crate::models) struct Lesson<'a> {
     end: Option<Time>,
 }
 
-impl<'a> Lesson<'a> {
-    pub(super) fn new(events: &'a [Event], asked: Bounds, setup: &Setup, ahead: Option<Ratio>) -> Self {
+impl<'a, F> Lesson<'a, F> {
+    pub(super) fn new(events: &'a [Event<F>], asked: Bounds, setup: &Setup, ahead: Option<Ratio>) -> Self {
         let (mut course, now) = (setup.course, events.last().map_or(asked.start, |event| event.time));
         let back =
             |rows: usize| events.get(events.len().saturating_sub(rows)).map_or(0, |event| now.abs_diff(event.time));
@@ -134,6 +130,18 @@ impl<'a> Lesson<'a> {
             course,
             end: Some(end).filter(|_| ahead.is_none() && matches!(course.cadence, Cadence::Time)),
         }
+    }
+
+    /// A hash of all that a fit can depend on: the lesson, the nodes' ids, and what `model` holds.
+    pub(super) fn digest(&self, model: impl Serialize, context: &Context) -> postcard::Result<u128>
+    where
+        F: Serialize,
+    {
+        let nodes = self.events.iter().map(|event| event.pair.src.max(event.pair.dst) + 1).max().unwrap_or(0);
+        let ids: Vec<u64> = (0..nodes).map(|node| context.id_hash(node)).collect();
+        let whole = (model, self.events, ids, self.length, self.seed.0, self.course, self.end);
+        let hasher = postcard::to_io(&whole, BufWriter::new(Xxh3Default::new()))?.into_inner();
+        Ok(hasher.map_err(|_| postcard::Error::SerializeBufferFull)?.digest128())
     }
 
     /// The ticks from the first event to the last, but for a few at each end whose times may be stray.
@@ -185,7 +193,7 @@ impl<'a> Lesson<'a> {
                 rows.end = self.rows_before(events[rows.start + count - 1].time + 1);
             }
             // A window that began with an event's mirror would have the event itself in its past.
-            while self.course.undirected && rows.start > 0 && events[rows.start].mirrors(events[rows.start - 1]) {
+            while self.course.undirected && rows.start > 0 && events[rows.start].mirrors(&events[rows.start - 1]) {
                 rows.start -= 1;
             }
             next = rows.start.checked_sub(stride);

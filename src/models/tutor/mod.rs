@@ -4,17 +4,19 @@
 //! future, and a replay, a prediction and a live stream with the same past get the same model.
 
 mod file;
+mod learner;
 mod lesson;
 mod witnesses;
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use indicatif::HumanCount;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::learner::{Fit, Learner, as_learner};
 pub(crate) use self::lesson::Course;
 pub(super) use self::lesson::{Event, Lesson, Window};
 
@@ -25,15 +27,17 @@ use crate::error::Result;
 use crate::plan::Spec;
 use crate::ratio::Ratio;
 
+/// With fewer positives to train on, a fixed rule does better.
+pub(super) const LEAST_POSITIVES: usize = 50;
 /// A fit on fewer events or intervals than these is made again whenever the events have doubled.
 const ENOUGH_EVENTS: usize = 100_000;
 const ENOUGH_INTERVALS: f64 = 20.0;
 
 /// The part of a tutor that a checkpoint stores.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Record {
+struct Record<F> {
     /// In time order. It is empty once no fit is to come.
-    past: VecDeque<Event>,
+    past: VecDeque<Event<F>>,
     observed: u64,
     /// The start of the interval before which the schedule last had a fit, and the events observed by then.
     scheduled: Option<(Time, u64)>,
@@ -45,20 +49,22 @@ pub(super) struct Record {
 }
 
 #[derive(Clone)]
-pub(super) struct Tutor {
+struct Tutor<F: Fit> {
     model: String,
+    /// The model with its settings.
+    spec: String,
     /// The settings `refit` and `ahead`, as written and in ticks.
     written: [Option<String>; 2],
     ticks: [Option<Ratio>; 2],
     save: Option<PathBuf>,
     loaded: Option<Provenance>,
     setup: Option<Setup>,
-    pub record: Record,
+    record: Record<F::Features>,
 }
 
-impl Tutor {
+impl<F: Fit> Tutor<F> {
     /// Takes the settings that every learned model has, and gives the weights of the file to load.
-    pub fn new<W: DeserializeOwned>(spec: &mut Spec) -> Result<(Self, Option<W>)> {
+    pub fn new(spec: &mut Spec) -> Result<(Self, Option<Arc<F::Weights>>)> {
         let (written, model) = ([spec.take("refit"), spec.take("ahead")], spec.name().to_owned());
         let (save, load) = (spec.take("save").map(PathBuf::from), spec.take("load"));
         if load.is_some() && written[0].is_none() && (save.is_some() || written[1].is_some()) {
@@ -67,8 +73,9 @@ impl Tutor {
             );
         }
         save.iter().try_for_each(|path| file::check_target(path))?;
-        let (loaded, weights) = load.map(|path| file::read(path.as_ref(), &model)).transpose()?.unzip();
-        Ok((Self { model, written, ticks: [None; 2], save, loaded, setup: None, record: Record::default() }, weights))
+        let (loaded, weights) = load.map(|path| file::read::<F>(path.as_ref(), &model)).transpose()?.unzip();
+        let (spec, record) = (spec.text().to_owned(), Record::default());
+        Ok((Self { model, spec, written, ticks: [None; 2], save, loaded, setup: None, record }, weights))
     }
 
     /// Gives the number of this run's ticks to one of a loaded model's.
@@ -88,16 +95,15 @@ impl Tutor {
     }
 
     /// `events` are in time order, and there are some.
-    pub fn observe(&mut self, events: &[Event]) {
+    pub fn observe(&mut self, events: &[Event<F::Features>]) {
         let (is_frozen, record) = (self.is_frozen(), &mut self.record);
-        let all = || events.iter().copied();
-        self.loaded.iter_mut().for_each(|loaded| loaded.witnesses.observe(all()));
+        self.loaded.iter_mut().for_each(|loaded| loaded.witnesses.observe(events));
         (record.observed, record.is_fresh) = (record.observed + events.len() as u64, false);
         if is_frozen {
             return;
         }
         let mut later = record.past.split_off(record.past.partition_point(|event| event.time <= events[0].time));
-        later.extend(all());
+        later.extend(events.iter().cloned());
         later.make_contiguous().sort_by_key(|event| event.time);
         record.past.append(&mut later);
     }
@@ -118,13 +124,14 @@ impl Tutor {
         *is_fresh = false;
     }
 
-    /// Before an interval is scored: calls `fit` if a fit is due, and saves its weights. It gives none if the past was too short.
+    /// Before an interval is scored: calls `fit` if a fit is due, and saves its weights. It is given the weights of the same
+    /// fit if `--fits` has kept them, and gives none if the past was too short.
     ///
     /// A forecast gets the fit that its interval would. It does not move the schedule, so it changes no result.
-    pub fn teach<W: Serialize>(
+    pub fn teach(
         &mut self,
         context: &Context,
-        fit: impl FnOnce(&Lesson) -> Result<Option<W>>,
+        fit: impl FnOnce(&Lesson<F::Features>, Option<Arc<F::Weights>>) -> Outcome<Option<Arc<F::Weights>>>,
     ) -> Outcome {
         let (setup, start, [refit, ahead]) =
             (self.setup.ok_or("it was not started")?, context.bounds.start, self.ticks);
@@ -147,10 +154,17 @@ impl Tutor {
         }
         let lesson = Lesson::new(record.past.make_contiguous(), context.bounds, &setup, ahead);
         if !std::mem::replace(&mut record.is_fresh, true) {
-            let weights = fit(&lesson)?;
+            let name = || lesson.digest((env!("CARGO_PKG_VERSION"), &self.spec, setup.clock), context);
+            let file = |folder: &Path| name().map(|name| folder.join(format!("{}-{name:032x}.json", self.model)));
+            let (kept, to_keep): (Vec<_>, Vec<_>) =
+                context.fits.map(file).transpose()?.into_iter().partition(|path| path.exists());
+            to_keep.iter().try_for_each(|path| file::check_target(path))?;
+            let kept = kept.first().map(|path| file::read::<F>(path, &self.model)).transpose()?;
+            kept.iter().for_each(|_| context.crew.note(format!("{} reuses the fit that --fits kept", self.model)));
+            let weights = fit(&lesson, kept.map(|(_, weights)| weights))?;
             context.crew.finish()?;
             record.has_learnt = weights.is_some();
-            if let Some((path, weights)) = self.save.as_ref().zip(weights.as_ref()) {
+            for (path, weights) in self.save.iter().chain(&to_keep).filter_map(|path| Some((path, weights.as_ref()?))) {
                 let witnesses = Witnesses::of(lesson.events, context);
                 file::write(path, &Provenance { model: self.model.clone(), clock: setup.clock, witnesses }, weights)?;
             }

@@ -6,7 +6,6 @@ use super::Event;
 use crate::clock::saturate;
 use crate::models::{Context, Pair, Time};
 use crate::ratio::Ratio;
-use crate::seed::Seed;
 
 /// The witnesses are the first few events, and some more that are spread evenly.
 const FIRST: usize = 8;
@@ -16,8 +15,7 @@ const LEAST_FOUND: usize = 3;
 
 /// A hash of the two ids in either order, which no option that numbers, mirrors or hides events changes.
 fn hash(Pair { src, dst }: Pair, context: &Context) -> u32 {
-    let hash = |node| context.id(node).map_or(0, |id| Seed::default().named(&id.to_string()).0 as u32);
-    hash(src).wrapping_add(hash(dst))
+    context.id_hash(src).wrapping_add(context.id_hash(dst)) as u32
 }
 
 /// Some of a fit's events in order, each as its time and the hash of its pair.
@@ -26,13 +24,13 @@ pub(super) struct Witnesses {
     events: Vec<(Time, u32)>,
     /// The observed events that share a time with one, until their ids can be looked up.
     #[serde(skip)]
-    suspects: Vec<Event>,
+    suspects: Vec<(Time, Pair)>,
     #[serde(skip)]
     found: Vec<(Time, u32)>,
 }
 
 impl Witnesses {
-    pub fn of(past: &[Event], context: &Context) -> Self {
+    pub fn of<F>(past: &[Event<F>], context: &Context) -> Self {
         let (first, rest) = past.split_at(FIRST.min(past.len()));
         let spread = rest.iter().rev().step_by(rest.len().div_ceil(SPREAD).max(1)).rev();
         let mut events: Vec<_> =
@@ -46,8 +44,9 @@ impl Witnesses {
         self.events.iter_mut().for_each(|(time, _)| *time = saturate(ticks.floor_of(*time)));
     }
 
-    pub fn observe(&mut self, events: impl Iterator<Item = Event>) {
-        self.suspects.extend(events.filter(|event| self.events.binary_search_by_key(&event.time, |one| one.0).is_ok()));
+    pub fn observe<F>(&mut self, events: &[Event<F>]) {
+        let all = events.iter().map(|event| (event.time, event.pair));
+        self.suspects.extend(all.filter(|(time, _)| self.events.binary_search_by_key(time, |one| one.0).is_ok()));
     }
 
     /// The time of the fit's last event, if that may be in the interval or later, and most witnesses before it have been observed.
@@ -58,7 +57,7 @@ impl Witnesses {
             .last()
             .map(|last| last.0)
             .filter(|&through| through >= start && Some(through) > context.history.now())?;
-        for suspect in suspects.into_iter().map(|event| (event.time, hash(event.pair, context))) {
+        for suspect in suspects.into_iter().map(|(time, pair)| (time, hash(pair, context))) {
             if self.events.binary_search(&suspect).is_ok() && !self.found.contains(&suspect) {
                 self.found.push(suspect);
             }
