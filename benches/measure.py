@@ -22,6 +22,7 @@ class Timing:
     seconds: float
     megabytes: float
     output: str
+    errors: str
 
     def json(self) -> Any:
         return json.loads(self.output.splitlines()[-1])
@@ -39,7 +40,7 @@ def once(command: Command) -> Timing:
         if process.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.decode()}")
         output.seek(0)
-        return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read())
+        return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read(), errors.decode())
 
 
 def compare(commands: Mapping[str, Command], runs: int) -> dict[str, Timing]:
@@ -50,6 +51,7 @@ def compare(commands: Mapping[str, Command], runs: int) -> dict[str, Timing]:
             statistics.median(one[name].seconds for one in rounds),
             max(one[name].megabytes for one in rounds),
             rounds[-1][name].output,
+            rounds[-1][name].errors,
         )
         for name in commands
     }

@@ -178,6 +178,22 @@ def ranker(bench: Bench) -> None:
     print(f"{ours.seconds / theirs.seconds:.0f} times DuckDB's time; AP {own:.4f}, and {recency:.4f} for recency")
 
 
+def neural(bench: Bench) -> None:
+    events, saved, epochs = bench.stream(100_000, 2_000), SCRATCH / "tgn.json", max(int(20 * bench.scale), 1)
+    flags = "--rows 200 --positives events --destinations all"
+    commands = {
+        "PyTorch Geometric": peer("peer_pyg.py", events, str(epochs)),
+        "tgn": bench.eval(events, f"{flags} --negatives random --model tgn:epochs={epochs},save={saved} --json"),
+        "tgn, loaded, exhaustive": bench.eval(events, f"{flags} --model tgn:load={saved}"),
+    }
+    peers, trained, evaluated = compare(commands, bench.runs).values()
+    theirs, epoch = peers.json(), max(float(trained.errors.split("epoch(s) of ")[1].split()[0]), 0.01)
+    print(f"pooled AP {trained.json()['results'][0]['pooled']['all']['ap']:.4f}, and the peer's {theirs['ap']:.4f}")
+    print(f"an epoch takes {epoch:.2f} s, and the peer's {theirs['epoch']:.2f} s: {theirs['epoch'] / epoch:.1f} times")
+    for name in ("pairs", "pairs, embedded once"):
+        print(f"the peer scores {name} in {theirs[name]:.1f} s: {theirs[name] / evaluated.seconds:.1f} times")
+
+
 def profile(bench: Bench) -> None:
     events = bench.stream(20_000_000, 1_000_000)
     commands: dict[str, Command] = {
@@ -221,6 +237,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
         cluster,
         structural,
         ranker,
+        neural,
         profile,
         report,
     )

@@ -6,6 +6,7 @@ python examples/tgn.py [EVENTS] [--epochs N]
 
 import argparse
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import edgetide
@@ -26,7 +27,7 @@ class Network(nn.Module):
         # Learned frequencies turn the phase of a long gap by whole circles at each step, which drowns the rest.
         frequencies = self.memory.time_enc.lin.requires_grad_(False).weight
         frequencies.copy_(torch.logspace(0, -7, WIDTH)[:, None])
-        self.attention = TransformerConv(WIDTH, WIDTH // 2, heads=2, dropout=0.1, edge_dim=WIDTH + features)
+        self.attention = TransformerConv(WIDTH, WIDTH // 2, heads=2, dropout=0.1, edge_dim=WIDTH + features + 1)
         self.as_source, self.as_destination = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
         self.decide = nn.Linear(WIDTH, 1)
 
@@ -45,7 +46,8 @@ class TGN:
         self.network.eval()
         self.network.memory.reset_state()
         self.neighbours.reset_state()
-        self.times, self.features = torch.empty(0, dtype=torch.long), torch.empty(0, self.feature_count)
+        self.times, self.sources = torch.empty(2, 0, dtype=torch.long)
+        self.features = torch.empty(0, self.feature_count)
         self.embeddings: Tensor | None = None
 
     @torch.no_grad()
@@ -60,21 +62,23 @@ class TGN:
         self.network.memory.update_state(src, dst, times, features)
         self.neighbours.insert(src, dst)
         self.times, self.features = torch.cat([self.times, times]), torch.cat([self.features, features])
-        self.embeddings = None
+        self.sources, self.embeddings = torch.cat([self.sources, src]), None
 
-    def embed(self, nodes: Tensor) -> Tensor:
-        """Each node's memory, after attending to its latest neighbours."""
+    def embed(self, nodes: Tensor, now: int) -> Tensor:
+        """Each node's memory, after attending to its latest events with their ages and directions."""
         involved, edges, events = self.neighbours(torch.unique(nodes))
-        memory, updated = self.network.memory(involved)
-        ages = self.network.memory.time_enc((updated[edges[0]] - self.times[events]).float())
-        embedded: Tensor = self.network.attention(memory, edges, torch.cat([ages, self.features[events]], dim=1))
+        memory, _ = self.network.memory(involved)
+        ages = self.network.memory.time_enc(((now - self.origin) // self.tick - self.times[events]).float())
+        sent = (self.sources[events] == involved[edges[1]])[:, None]
+        details = torch.cat([ages, 2.0 * sent - 1, self.features[events]], dim=1)
+        embedded: Tensor = self.network.attention(memory, edges, details)
         return embedded[torch.searchsorted(involved, nodes)]
 
     @torch.no_grad()
     def embedded(self, context: edgetide.Context) -> Tensor:
         """Every node is embedded once an interval, however many tiles ask for it."""
         if self.embeddings is None or len(self.embeddings) < context.num_nodes:
-            self.embeddings = self.embed(torch.arange(context.num_nodes))
+            self.embeddings = self.embed(torch.arange(context.num_nodes), context.start)
         return self.embeddings
 
     @torch.no_grad()
@@ -94,10 +98,7 @@ class TGN:
         self.neighbours = LastNeighborLoader(train.num_nodes, size=10)
         optimiser, batches, best = torch.optim.Adam(self.network.parameters(), 1e-3), train.batches(BATCH), None
         for epoch in range(self.epochs):
-            self.reset()
-            self.network.train()
-            for batch in batches:
-                self.step(batch, optimiser)
+            self.train_epoch(batches, optimiser)
             ap = train.validate(batch=BATCH)["ap"]
             print(f"epoch {epoch + 1}: validation AP {ap:.3f} against random negatives")
             if best is None or ap > best[0]:
@@ -105,9 +106,15 @@ class TGN:
         if best:
             self.network.load_state_dict(best[1])
 
+    def train_epoch(self, batches: Iterable[edgetide.Batch], optimiser: torch.optim.Optimizer) -> None:
+        self.reset()
+        self.network.train()
+        for batch in batches:
+            self.step(batch, optimiser)
+
     def step(self, batch: edgetide.Batch, optimiser: torch.optim.Optimizer) -> None:
         ends = [torch.as_tensor(nodes) for nodes in (batch.src, batch.negative_src, batch.dst, batch.negative_dst)]
-        scores = self.network(*self.embed(torch.cat(ends)).chunk(2))
+        scores = self.network(*self.embed(torch.cat(ends), int(batch.time[0])).chunk(2))
         labels = (torch.arange(len(scores)) < len(batch)).float()
         loss = nn.functional.binary_cross_entropy_with_logits(scores, labels)
         self.remember(batch)

@@ -25,14 +25,15 @@ const VALIDATED_ROWS: usize = 1 << 17;
 const PROBED_ROWS: usize = 1 << 15;
 const BATCH: usize = 192;
 
-/// The try with the least loss. It makes no more tries once they have stopped improving.
+/// The try with the least loss. It makes no more once `patience` in a row were no better than the best.
 pub(crate) fn stop_early<T>(
+    patience: usize,
     first: T,
     mut later: impl Iterator<Item = Result<T>>,
     loss: impl Fn(&T) -> f64,
 ) -> Result<T> {
     let (mut best, mut worse) = (first, 0);
-    while let Some(next) = (worse < PATIENCE).then(|| later.next()).flatten().transpose()? {
+    while let Some(next) = (worse < patience).then(|| later.next()).flatten().transpose()? {
         (best, worse) = if loss(&next) < loss(&best) { (next, 0) } else { (best, worse + 1) };
     }
     Ok(best)
@@ -130,9 +131,12 @@ impl Study<'_> {
             Ok(Chosen { member: pupil.member(), rounds, loss: self.loss(validation, &scores), scores })
         };
         let next = |&rounds: &usize| (rounds < most).then(|| most.min(rounds + FIRST_ROUNDS.max(rounds / 2)));
-        stop_early(train_until(first)?, std::iter::successors(next(&first), next).map(train_until), |chosen| {
-            chosen.loss
-        })
+        stop_early(
+            PATIENCE,
+            train_until(first)?,
+            std::iter::successors(next(&first), next).map(train_until),
+            |chosen| chosen.loss,
+        )
     }
 
     /// Each member has one vote, and as many again go one at a time to whichever lowers the loss most. It gives their shares.

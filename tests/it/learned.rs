@@ -16,7 +16,7 @@ use crate::support::*;
 const MANY: i64 = 6000;
 
 /// A third of the events answer a recent one, a third go to a popular node, and the rest go anywhere.
-fn conversations(seed: u64, count: usize, nodes: i64) -> Vec<Event> {
+pub fn conversations(seed: u64, count: usize, nodes: i64) -> Vec<Event> {
     let (rng, mut events) = (&mut rng(seed), Vec::<Event>::new());
     for time in 0..count {
         let (src, dst, _) = match rng.random_range(0..3) {
@@ -29,7 +29,7 @@ fn conversations(seed: u64, count: usize, nodes: i64) -> Vec<Event> {
     events
 }
 
-fn summary(report: &Value, model: usize, metric: &str) -> f64 {
+pub fn summary(report: &Value, model: usize, metric: &str) -> f64 {
     report["results"][model]["summary"]["all"][metric].as_f64().unwrap()
 }
 
@@ -85,27 +85,30 @@ fn near_and_far_pairs_get_their_true_probability() {
     }
 }
 
+pub fn assert_the_future_is_unseen(count: usize, nodes: i64, model: &str) {
+    let (events, folder, rng) = (conversations(1, count, nodes), Folder::new(), &mut rng(1));
+    let (test_from, rewritten_from) = (count - 600, count - 300);
+    let mut rewritten = events[..rewritten_from + 50].to_vec();
+    rewritten[rewritten_from..].iter_mut().for_each(|event| event.1 = rng.random_range(0..2 * nodes));
+    let flags = format!("- --every 100 --test-from {test_from} -m {model}");
+    let [(own, own_scores), (other, other_scores)] = [&events, &rewritten].map(|events| {
+        let report = parsed(&succeed(&mut with_input(&folder, &format!("eval {flags} --json"), csv(events))));
+        let forecasts = format!("stream {flags} --predictions top.jsonl --top 30");
+        succeed(&mut with_input(&folder, &forecasts, csv(events)));
+        let mut forecasts = parsed(&std::fs::read_to_string(folder.path("top.jsonl")).unwrap());
+        std::fs::remove_file(folder.path("top.jsonl")).unwrap();
+        // Those of the first rewritten interval are among them.
+        forecasts.retain(|row| row["start"].as_u64() <= Some(rewritten_from as u64));
+        (lines_of(&report[0], 0), forecasts)
+    });
+    assert!(own[..3] == other[..3] && own[3] != other[3]);
+    assert!(own_scores == other_scores && own_scores.len() > 3000);
+}
+
 #[test]
 fn rewriting_the_future_changes_no_score() {
-    for (count, nodes, more) in [(3000, 60, "ranker:refit=200"), (7000, MANY, "ranker")] {
-        let (events, folder, rng) = (conversations(1, count, nodes), Folder::new(), &mut rng(1));
-        let (test_from, rewritten_from) = (count - 600, count - 300);
-        let mut rewritten = events[..rewritten_from + 50].to_vec();
-        rewritten[rewritten_from..].iter_mut().for_each(|event| event.1 = rng.random_range(0..2 * nodes));
-        let flags = format!("- --every 100 --test-from {test_from} -m {more}");
-        let [(own, own_scores), (other, other_scores)] = [&events, &rewritten].map(|events| {
-            let report = parsed(&succeed(&mut with_input(&folder, &format!("eval {flags} --json"), csv(events))));
-            let forecasts = format!("stream {flags} --predictions top.jsonl --top 30");
-            succeed(&mut with_input(&folder, &forecasts, csv(events)));
-            let mut forecasts = parsed(&std::fs::read_to_string(folder.path("top.jsonl")).unwrap());
-            std::fs::remove_file(folder.path("top.jsonl")).unwrap();
-            // Those of the first rewritten interval are among them.
-            forecasts.retain(|row| row["start"].as_u64() <= Some(rewritten_from as u64));
-            (lines_of(&report[0], 0), forecasts)
-        });
-        assert!(own[..3] == other[..3] && own[3] != other[3]);
-        assert!(own_scores == other_scores && own_scores.len() > 3000);
-    }
+    assert_the_future_is_unseen(3000, 60, "ranker:refit=200");
+    assert_the_future_is_unseen(7000, MANY, "ranker");
 }
 
 #[test]

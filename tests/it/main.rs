@@ -9,6 +9,8 @@ mod fetch;
 mod inputs;
 mod learned;
 mod live;
+#[cfg(feature = "neural")]
+mod neural;
 mod plugged;
 mod profile;
 mod recovery;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Lesson};
+use super::Event;
 use crate::learn::tensors::LANES;
 use crate::matrix::vectorised;
 use crate::models::Outcome;
@@ -19,7 +19,6 @@ const OUTLIER: f64 = 8.0;
 /// Turns in the span of the past: from a quarter, up through seven powers of ten.
 static TURNS: LazyLock<[f64; 2 * LANES]> =
     LazyLock::new(|| std::array::from_fn(|at| 0.25 * 10f64.powf(7.0 * at as f64 / (FREQUENCIES - 1) as f64)));
-static CAP: LazyLock<f64> = LazyLock::new(|| super::knob("CAP", 1e30));
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Encoding {
@@ -36,8 +35,8 @@ fn columns(event: &Event) -> impl Iterator<Item = f64> {
 }
 
 impl Encoding {
-    pub fn new(lesson: &Lesson) -> Outcome<Self> {
-        let features = lesson.events.iter().map(|event| event.features.len()).max().unwrap_or(0);
+    pub fn new(events: &[Event], span: f64) -> Outcome<Self> {
+        let features = events.iter().map(|event| event.features.len()).max().unwrap_or(0);
         if features > MOST_FEATURES {
             return Err(format!(
                 "it takes {MOST_FEATURES} features an event at most; name fewer, or give features=false"
@@ -45,7 +44,7 @@ impl Encoding {
             .into());
         }
         let mut moments = vec![[0.0; 3]; 1 + features];
-        for event in lesson.events {
+        for event in events {
             for (value, [count, mean, squares]) in
                 columns(event).zip(&mut moments).filter(|(value, _)| value.is_finite())
             {
@@ -57,7 +56,7 @@ impl Encoding {
         }
         let column =
             |[count, mean, squares]: [f64; 3]| [mean, if squares > 0.0 { (count / squares).sqrt() } else { 0.0 }];
-        Ok(Self { span: lesson.span().max(1.0), columns: moments.into_iter().map(column).collect() })
+        Ok(Self { span: span.max(1.0), columns: moments.into_iter().map(column).collect() })
     }
 
     pub fn is_sound(&self) -> bool {
@@ -95,12 +94,12 @@ impl Encoding {
 
     /// Appends an event's details. Without an age, its cosines are all 0.
     pub fn describe(&self, age: Option<u64>, sent: bool, scaled: impl Iterator<Item = f32>, out: &mut Vec<f32>) {
-        let (end, all_turns, cap) = (out.len() + self.width(), &*TURNS, *CAP);
+        let (end, all_turns) = (out.len() + self.width(), &*TURNS);
         let mut waves = [0.0; 2 * LANES];
         if let Some(spans) = age.map(|age| age as f64 / self.span) {
             vectorised(
                 #[inline(always)]
-                || waves.iter_mut().zip(all_turns).for_each(|(wave, turns)| *wave = cosine((spans * turns).min(cap))),
+                || waves.iter_mut().zip(all_turns).for_each(|(wave, turns)| *wave = cosine(spans * turns)),
             );
         }
         waves[FREQUENCIES] = if sent { 1.0 } else { -1.0 };

@@ -13,6 +13,8 @@ mod network;
 mod past;
 mod questions;
 mod scoring;
+#[cfg(test)]
+mod tests;
 mod training;
 mod walks;
 
@@ -66,8 +68,4 @@ impl Model for Neural {
     ) -> Outcome {
         Ok(self.ready(context)?.score_rows(context, sources, destinations, scores)?)
     }
-}
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }

@@ -18,6 +18,8 @@ use crate::models::Node;
 
 /// The width of the decoder's hidden layer is at least this.
 const LEAST_HIDDEN: usize = 64;
+/// The drift and the static embeddings start from zero, and learn this many times faster than the rest.
+const HASTE: f32 = 4.0;
 const SIDES: [&str; 2] = ["source", "destination"];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,6 +30,25 @@ pub(super) struct Weights {
     pub named: Vec<u64>,
     /// There are none if the past was too short.
     pub parameters: Parameters,
+    /// The memory's layers as they were when the last epoch began. They make the stored states, so a replay gets
+    /// the very states that the rest was trained on. Those of later weights can be far from them.
+    pub storing: Parameters,
+}
+
+fn is_of_memory(layer: &str) -> bool {
+    layer.starts_with("cell.") || layer.starts_with("message.")
+}
+
+/// A copy of the memory's layers.
+pub(super) fn storing(parameters: &Parameters) -> Parameters {
+    Parameters(
+        parameters
+            .0
+            .iter()
+            .filter(|(name, _)| is_of_memory(name))
+            .map(|(name, own)| (name.clone(), own.clone()))
+            .collect(),
+    )
 }
 
 impl Weights {
@@ -43,7 +64,7 @@ impl Weights {
         SIDES.iter().for_each(|side| add(side, [width, hidden], false));
         if projects {
             add("drift", [1, width], true);
-            SIDES.iter().for_each(|side| add(&format!("{side}.static"), [self.named.len() + 1, hidden], true));
+            SIDES.iter().for_each(|side| add(&format!("static.{side}"), [self.named.len() + 1, hidden], true));
         }
         if let Some(cell) = memory {
             let gates = if cell == Cell::Gated { 3 * width } else { width };
@@ -60,6 +81,12 @@ impl Weights {
         }
         all.extend(walks::outlines(details, width).into_iter().filter(|_| walks > 0));
         all
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let of_memory = || self.outlines().into_iter().filter(|outline| is_of_memory(&outline.0)).collect::<Vec<_>>();
+        (self.design.is_sound() && self.encoding.is_sound())
+            && (self.parameters.matches(&self.outlines()) && self.storing.matches(&of_memory()))
     }
 
     /// The row of a node's static embedding.
@@ -109,12 +136,11 @@ impl Network<'_> {
             return self.first_layer(embedded);
         }
         let age = |&visit: &Visit| self.past.known(visit).latest().next().map(|last| visit.time.abs_diff(last.time));
-        let ages = visits.iter().map(|visit| age(visit).map_or(0.0, |age| self.past.encoding.magnitude(age)));
-        let ages = ages.map(|age| age * super::knob("AGE", 1.0) as f32);
+        let ages = visits.iter().map(|visit| age(visit).map_or(0.0, |age| HASTE * self.past.encoding.magnitude(age)));
         embedded = embedded * (self.layers.apply("drift", self.layers.constant(ages.collect(), 1)) + 1.0);
         let named: Vec<u32> = visits.iter().map(|visit| named(visit.node)).collect();
-        let ([source, destination], fixed) =
-            (self.first_layer(embedded), |side| self.layers.look_up(&format!("{side}.static"), &named));
+        let fixed = |side: &str| self.layers.look_up(&format!("static.{side}"), &named) * HASTE;
+        let [source, destination] = self.first_layer(embedded);
         [source + fixed(SIDES[0]), destination + fixed(SIDES[1])]
     }
 

@@ -80,7 +80,7 @@ impl Past {
     }
 
     fn faded(&self, contact: &Contact, now: Time) -> f64 {
-        f64::from(contact.mass) - now.abs_diff(contact.time) as f64 / self.encoding.span * *FADE
+        f64::from(contact.mass) - now.abs_diff(contact.time) as f64 / self.encoding.span * FADINGS
     }
 
     /// A late event counts as of the latest time so far.
@@ -149,4 +149,3 @@ impl Past {
         out.resize(out.len() + self.encoding.width(), 0.0);
     }
 }
-static FADE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| super::knob("FADE", FADINGS));

@@ -36,7 +36,7 @@ pub(super) struct Fitted {
     past: Past,
     memory: Memory,
     #[serde(skip)]
-    layers: OnceLock<Layers>,
+    layers: [OnceLock<Layers>; 2],
     /// It holds for one start of an interval and one end of the past.
     #[serde(skip)]
     seen: (Option<(Time, Row)>, Tally<Seen>),
@@ -52,7 +52,7 @@ impl Fit for Fitted {
     }
 
     fn is_sound(weights: &Weights) -> bool {
-        weights.design.is_sound() && weights.encoding.is_sound() && weights.parameters.matches(&weights.outlines())
+        weights.is_sound()
     }
 
     fn rescale(weights: &mut Weights, ticks: f64) {
@@ -72,7 +72,8 @@ impl Fit for Fitted {
             events.iter().try_for_each(|event| self.past.record(event))?;
         }
         while self.weights.design.memory.is_some() && self.memory.is_behind(self.past.end()) {
-            self.memory.store(self.network().next_block());
+            let layers = self.layers[1].get_or_init(|| self.weights.storing.frozen());
+            self.memory.store(Network { layers, ..self.network() }.next_block());
         }
         Ok(())
     }
@@ -86,7 +87,7 @@ impl Fit for Fitted {
 
 impl Fitted {
     fn network(&self) -> Network<'_> {
-        let layers = self.layers.get_or_init(|| self.weights.parameters.frozen());
+        let layers = self.layers[0].get_or_init(|| self.weights.parameters.frozen());
         Network { design: self.weights.design, layers, past: &self.past, memory: &self.memory }
     }
 

@@ -8,7 +8,7 @@ use super::Lesson;
 use super::design::{Design, Regimen};
 use super::encoding::Encoding;
 use super::memory::{BLOCK, Memory};
-use super::network::{Network, Weights};
+use super::network::{Network, Weights, storing};
 use super::past::Past;
 use super::questions::{Question, Syllabus};
 use crate::crew::Crew;
@@ -27,9 +27,13 @@ const PARTS: usize = 2;
 /// An epoch has up to this many questions. A short past is gone through again until it has the least.
 const QUESTIONS: Range<usize> = 10_000..200_000;
 const VALIDATED: usize = 20_000;
+/// Training stops once this many epochs in a row were no better than the best.
+const PATIENCE: usize = 5;
 const UNVALIDATED_EPOCHS: usize = 3;
 /// The busiest nodes, up to this many, have a static embedding.
 const MOST_NAMED: usize = 4096;
+/// Nodes with fewer events train the embedding that newcomers get.
+const LEAST_TO_BE_NAMED: usize = 30;
 
 struct Trainer<'a> {
     design: Design,
@@ -37,7 +41,7 @@ struct Trainer<'a> {
     syllabus: &'a Syllabus<'a>,
     past: Past,
     /// The row of each node's static embedding.
-    named: Vec<u32>,
+    named: &'a (dyn Fn(Node) -> u32 + Sync),
     crew: &'a Crew,
 }
 
@@ -57,30 +61,28 @@ impl Trainer<'_> {
     fn ask<T: Send>(
         &self,
         batch: &[Question],
-        (parameters, memory): (&Parameters, &mut Memory),
+        (storing, memory): (&Layers, &mut Memory),
         work: impl Fn(&[Question], &Memory) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let frozen = std::cell::LazyCell::new(|| parameters.frozen());
         while self.design.memory.is_some() && memory.is_behind(batch[0][0].before) {
             self.crew.check()?;
-            memory.store(self.network(&frozen, memory).next_block());
+            memory.store(self.network(storing, memory).next_block());
         }
         let parts = batch.chunks(batch.len().div_ceil(PARTS).max(BATCH / 8));
         Ok(self.crew.map(parts, |part| work(part, memory)))
     }
 
     /// It gives the memory at the last question.
-    fn epoch(&self, descent: &mut Descent, windows: Range<usize>, rng: &mut Rng) -> Result<Memory> {
+    fn epoch(&self, descent: &mut Descent, storing: &Layers, windows: Range<usize>, rng: &mut Rng) -> Result<Memory> {
         let (mut asked, mut sum, mut summed) = (0, None, 0);
         loop {
             let questions = self.syllabus.questions(windows.clone(), QUESTIONS.end, self.regimen.is_mixed, rng);
             let (mut memory, total) = (Memory::default(), (asked + questions.len()).max(QUESTIONS.start));
             for batch in self.batches(&questions) {
                 let parameters = &descent.parameters;
-                let gradients = self.ask(batch, (parameters, &mut memory), |part, memory| {
+                let gradients = self.ask(batch, (storing, &mut memory), |part, memory| {
                     let layers = parameters.learning();
-                    let scores =
-                        self.network(&layers, memory).scores(part.as_flattened(), &|node| self.named[node as usize]);
+                    let scores = self.network(&layers, memory).scores(part.as_flattened(), self.named);
                     layers.logistic_gradient(scores, [1.0, -1.0].repeat(part.len()))
                 })?;
                 sum = sum.into_iter().chain(gradients).reduce(Gradient::add);
@@ -98,11 +100,17 @@ impl Trainer<'_> {
     }
 
     /// The AP of all the questions' scores together.
-    fn validate(&self, parameters: &Parameters, mut memory: Memory, questions: &[Question]) -> Result<f64> {
+    fn validate(
+        &self,
+        parameters: &Parameters,
+        storing: &Layers,
+        mut memory: Memory,
+        questions: &[Question],
+    ) -> Result<f64> {
         let (layers, mut sorter) = (parameters.frozen(), ScoreSorter::default());
         for batch in self.batches(questions) {
-            let scores = self.ask(batch, (parameters, &mut memory), |part, memory| {
-                values(self.network(&layers, memory).scores(part.as_flattened(), &|node| self.named[node as usize]))
+            let scores = self.ask(batch, (storing, &mut memory), |part, memory| {
+                values(self.network(&layers, memory).scores(part.as_flattened(), self.named))
             })?;
             for [positive, negative] in scores.concat().as_chunks().0 {
                 sorter.add_positive(positive.ordinal(), false);
@@ -122,11 +130,11 @@ fn names(lesson: &Lesson, context: &Context) -> (Vec<u64>, Vec<u64>) {
         counts[node] += 1;
     }
     let hashes: Vec<u64> = (0..counts.len()).map(|node| context.id_hash(node as Node)).collect();
-    let mut busiest: Vec<_> = counts.into_iter().zip(&hashes).filter(|(count, _)| *count > 0).collect();
+    let mut busiest: Vec<_> =
+        counts.into_iter().zip(&hashes).filter(|(count, _)| *count >= LEAST_TO_BE_NAMED).collect();
     busiest.sort_unstable_by_key(|&(count, hash)| (Reverse(count), hash));
-    let least = super::knob("LEAST", 1.0) as usize;
-    let mut named: Vec<u64> =
-        busiest.into_iter().filter(|one| one.0 >= least).take(MOST_NAMED).map(|(_, &hash)| hash).collect();
+
+    let mut named: Vec<u64> = busiest.into_iter().take(MOST_NAMED).map(|(_, &hash)| hash).collect();
     named.sort_unstable();
     named.dedup();
     (hashes, named)
@@ -146,8 +154,13 @@ pub(super) fn fit(
     if !is_enough(train.clone()) || validation.is_empty() {
         (train, validation) = (all.clone(), Vec::new());
     }
-    let mut weights =
-        Weights { design, encoding: Encoding::new(lesson)?, named: Vec::new(), parameters: Parameters::default() };
+    let mut weights = Weights {
+        design,
+        encoding: Encoding::new(lesson.events, lesson.span())?,
+        named: Vec::new(),
+        parameters: Parameters::default(),
+        storing: Parameters::default(),
+    };
     if !is_enough(train.clone()) {
         return Ok(weights);
     }
@@ -157,27 +170,28 @@ pub(super) fn fit(
     );
     lesson.events.iter().try_for_each(|event| past.record(event))?;
     weights.named = hashes.1;
-    let named = hashes.0.into_iter().map(|hash| weights.place_of(hash)).collect();
+    let (places, unnamed): (Vec<_>, _) =
+        (hashes.0.into_iter().map(|hash| weights.place_of(hash)).collect(), weights.named.len() as u32);
+    let named = &|node| places.get(node as usize).copied().unwrap_or(unnamed);
     let trainer = Trainer { design, regimen, syllabus, past, named, crew: context.crew };
 
     let (mut descent, mut seconds) = (Descent::new(Parameters::random(weights.outlines(), rng)), Vec::new());
     let mut epoch = |number: usize| {
         let began = Instant::now();
-        let memory = trainer.epoch(&mut descent, train.clone(), rng)?;
+        let storing = storing(&descent.parameters);
+        let memory = trainer.epoch(&mut descent, &storing.frozen(), train.clone(), rng)?;
         seconds.push(began.elapsed().as_secs_f64());
-        let ap = trainer.validate(&descent.parameters, memory, &validation)?;
-        if super::knob("SAY", 0.0) > 0.0 {
-            eprint!("{:.1} ", 100.0 * ap);
-        }
-        Ok((descent.clone(), number, ap))
+        let ap = trainer.validate(&descent.parameters, &storing.frozen(), memory, &validation)?;
+
+        Ok((descent.clone(), storing, number, ap))
     };
     let most = if validation.is_empty() { regimen.epochs.min(UNVALIDATED_EPOCHS) } else { regimen.epochs };
     // Among equals, as all are without validation, the latest is the best.
-    let (mut descent, kept, ap) =
-        stop_early(epoch(1)?, (2..=most).map(epoch), |&(_, number, ap)| -ap - 1e-12 * number as f64)?;
-    trainer.epoch(&mut descent, all, rng)?;
-    weights.parameters = descent.parameters;
-    if !weights.parameters.matches(&weights.outlines()) {
+    let (mut descent, storing, kept, ap) =
+        stop_early(PATIENCE, epoch(1)?, (2..=most).map(epoch), |&(.., number, ap)| -ap - 1e-12 * number as f64)?;
+    trainer.epoch(&mut descent, &storing.frozen(), all, rng)?;
+    (weights.parameters, weights.storing) = (descent.parameters, storing);
+    if !weights.is_sound() {
         return Err("its training diverged; give a lower rate=".into());
     }
     let (epochs, each) = (seconds.len(), seconds.iter().sum::<f64>() / seconds.len() as f64);

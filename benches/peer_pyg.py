@@ -1,0 +1,53 @@
+"""PyTorch Geometric's TGN through the Python package: its AP, its epochs, and scoring every candidate as pairs in batches.
+
+python benches/peer_pyg.py EVENTS EPOCHS
+"""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import edgetide
+import torch
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
+from tgn import TGN
+
+PAIRS_AT_ONCE = 1 << 14
+
+
+class Timed(TGN):
+    seconds: tuple[float, ...] = ()
+
+    def train_epoch(self, *arguments: Any) -> None:
+        began = time.perf_counter()
+        super().train_epoch(*arguments)
+        self.seconds += (time.perf_counter() - began,)
+
+
+class Pairs:
+    """A trained model that is asked for pairs only. It embeds each batch's nodes anew, or all nodes once an interval."""
+
+    def __init__(self, model: TGN, embeds_once: bool) -> None:
+        self.model, self.embeds_once, self.reset, self.observe = model, embeds_once, model.reset, model.observe
+
+    @torch.no_grad()
+    def score(self, src: Any, dst: Any, context: edgetide.Context) -> Any:
+        if self.embeds_once:
+            return self.model.score(src, dst, context)
+        ends = torch.cat([torch.as_tensor(src), torch.as_tensor(dst)])
+        return self.model.network(*self.model.embed(ends, context.start).chunk(2))
+
+
+if __name__ == "__main__":
+    events, model, plan = sys.argv[1], Timed(int(sys.argv[2])), {"positives": "events", "destinations": "all"}
+    [result] = edgetide.evaluate(events, model, "random", rows=200, **plan).to_dict()["results"]
+    figures = {"ap": result["pooled"]["all"]["ap"], "epoch": statistics.mean(model.seconds)}
+    for name, embeds_once in (("pairs", False), ("pairs, embedded once", True)):
+        began = time.perf_counter()
+        edgetide.evaluate(events, Pairs(model, embeds_once), rows=200, tile=PAIRS_AT_ONCE, **plan)
+        figures[name] = time.perf_counter() - began
+    print(json.dumps(figures))
