@@ -27,20 +27,23 @@ fn intervals(report: &Value) -> Vec<&Value> {
 
 #[test]
 fn each_learns_a_planted_pattern_and_nothing_from_noise() {
-    // Whoever has just been written to writes on, and those who have just written are written to.
-    let (rng, mut relay) = (&mut rng(0), Vec::<Event>::new());
+    // A desk answers one of those who have asked it, of whom there are ten at a time.
+    let (rng, mut relay, mut waiting) = (&mut rng(0), Vec::<Event>::new(), Vec::new());
     for time in 0..4000 {
-        let src = if time % 40 == 0 { rng.random_range(0..200) } else { relay[time - 1].1 };
-        let dst =
-            if time > 9 && time % 5 != 0 { relay[time - rng.random_range(2..9)].0 } else { rng.random_range(0..200) };
-        relay.push((src, dst, time as i64));
+        let (desk, asker) = (rng.random_range(0..3), rng.random_range(3..200));
+        relay.push(if waiting.len() < 10 {
+            waiting.push(asker);
+            (asker, desk, time)
+        } else {
+            (desk, waiting.swap_remove(rng.random_range(0..10)), time)
+        });
     }
     let noise: Vec<Event> = (0..4000).map(|time| (rng.random_range(0..200), rng.random_range(0..200), time)).collect();
     let settings = format!("batch=1 negatives=random:k=5 {}", all("model=", "epochs=2"));
     let [relay, noise] = [relay, noise].map(|events| json(&run(&events, &settings)));
     for model in 0..5 {
         let [learnt, guessed] = [&relay, &noise].map(|report| summary(report, model, "auc"));
-        assert!(learnt > 0.8 && (guessed - 0.5).abs() < 0.06, "model {model}: {learnt} and {guessed}");
+        assert!(learnt > 0.9 && (guessed - 0.5).abs() < 0.06, "model {model}: {learnt} and {guessed}");
     }
 }
 
@@ -99,7 +102,7 @@ fn they_resume_from_a_checkpoint_while_they_forget() {
 
 #[test]
 fn they_read_features_and_weights() {
-    // A marked event's destination is written to again at once, and nothing else tells which are marked.
+    // A marked event's destination is written to again at once, another's is not, and nothing else tells which are marked.
     let (rng, mut rows) = (&mut rng(4), Vec::<(Event, f64)>::new());
     for time in 0..3000 {
         let marked = rows.last().filter(|last| last.1 > 0.0).map(|last| last.0.1);

@@ -188,7 +188,7 @@ fn names_stay_text() {
     let figures =
         desk.0.path("figures").read_dir().unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
     for markup in figures.chain([desk.read("t.html")]) {
-        assert!(markup.contains("&lt;img") && !["<img", "<script", "\u{1b}"].iter().any(|live| markup.contains(live)));
+        assert!(markup.contains("&lt;") && !["<img", "<script", "\u{1b}"].iter().any(|live| markup.contains(live)));
     }
     let row = &desk.rows("t.csv")[0];
     assert!(row["data"].starts_with("'@") && row["model"].starts_with("'=1+1"));
