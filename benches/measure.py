@@ -40,7 +40,9 @@ def once(command: Command) -> Timing:
         if process.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.decode()}")
         output.seek(0)
-        return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read(), errors.decode())
+        return Timing(
+            seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read(), errors.decode()
+        )
 
 
 def compare(commands: Mapping[str, Command], runs: int) -> dict[str, Timing]:

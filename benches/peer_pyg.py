@@ -1,4 +1,4 @@
-"""PyTorch Geometric's TGN through the Python package: its AP, its epochs, and scoring every candidate as pairs in batches.
+"""PyTorch Geometric's TGN through the Python package: its AP, its epochs, and three ways to score every candidate.
 
 python benches/peer_pyg.py EVENTS EPOCHS
 """
@@ -21,6 +21,11 @@ PAIRS_AT_ONCE = 1 << 14
 
 class Timed(TGN):
     seconds: tuple[float, ...] = ()
+
+    def fit(self, train: edgetide.Train) -> None:
+        self.positives = len(train.events)
+        if not self.seconds:
+            super().fit(train)
 
     def train_epoch(self, *arguments: Any) -> None:
         began = time.perf_counter()
@@ -45,9 +50,14 @@ class Pairs:
 if __name__ == "__main__":
     events, model, plan = sys.argv[1], Timed(int(sys.argv[2])), {"positives": "events", "destinations": "all"}
     [result] = edgetide.evaluate(events, model, "random", rows=200, **plan).to_dict()["results"]
-    figures = {"ap": result["pooled"]["all"]["ap"], "epoch": statistics.mean(model.seconds)}
-    for name, embeds_once in (("pairs", False), ("pairs, embedded once", True)):
+    figures = {
+        "ap": result["pooled"]["all"]["ap"],
+        "epoch": statistics.mean(model.seconds),
+        "positives": model.positives,
+    }
+    ways: dict[str, Any] = {"pairs": Pairs(model, False), "pairs, embedded once": Pairs(model, True), "rows": model}
+    for name, way in ways.items():
         began = time.perf_counter()
-        edgetide.evaluate(events, Pairs(model, embeds_once), rows=200, tile=PAIRS_AT_ONCE, **plan)
+        edgetide.evaluate(events, way, rows=200, tile=PAIRS_AT_ONCE, **plan)
         figures[name] = time.perf_counter() - began
     print(json.dumps(figures))

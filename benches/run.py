@@ -187,10 +187,13 @@ def neural(bench: Bench) -> None:
         "tgn, loaded, exhaustive": bench.eval(events, f"{flags} --model tgn:load={saved}"),
     }
     peers, trained, evaluated = compare(commands, bench.runs).values()
-    theirs, epoch = peers.json(), max(float(trained.errors.split("epoch(s) of ")[1].split()[0]), 0.01)
+    theirs, words = peers.json(), trained.errors.split("epoch(s) of ")[1].split()
+    epoch = float(words[3]) * theirs["positives"] / int(words[0])
     print(f"pooled AP {trained.json()['results'][0]['pooled']['all']['ap']:.4f}, and the peer's {theirs['ap']:.4f}")
-    print(f"an epoch takes {epoch:.2f} s, and the peer's {theirs['epoch']:.2f} s: {theirs['epoch'] / epoch:.1f} times")
-    for name in ("pairs", "pairs, embedded once"):
+    print(
+        f"an epoch of all train events takes {epoch:.2f} s, and the peer's {theirs['epoch']:.2f} s: {theirs['epoch'] / epoch:.1f} times"
+    )
+    for name in ("pairs", "pairs, embedded once", "rows"):
         print(f"the peer scores {name} in {theirs[name]:.1f} s: {theirs[name] / evaluated.seconds:.1f} times")
 
 

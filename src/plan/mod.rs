@@ -199,6 +199,9 @@ impl Plan {
         if !(1..=MOST_WORKERS).contains(&self.workers) {
             refuse!("--workers must be from 1 to {MOST_WORKERS}");
         }
+        if let Some(at) = repeated(&self.options.saves()) {
+            refuse!("two models would be saved to {}; give each a file of its own", self.options.saves()[at].display());
+        }
         if self.tile == 0 {
             refuse!("--tile must be at least 1");
         }

@@ -1,6 +1,8 @@
 //! Options that ask for several runs: over data sets, settings and seeds.
 
-use super::{Negatives, Options, Plan, Pool, Setting, repeated};
+use std::path::PathBuf;
+
+use super::{Negatives, Options, Plan, Pool, Setting, Spec, repeated};
 use crate::error::{Result, refuse};
 
 const MOST_RUNS: u64 = 1000;
@@ -19,6 +21,14 @@ impl Options {
             ),
             None => Ok(()),
         }
+    }
+
+    /// The files that models are saved to.
+    pub(super) fn saves(&self) -> Vec<PathBuf> {
+        self.model
+            .iter()
+            .filter_map(|text| std::path::absolute(Spec::parse("", text).ok()?.take("save")?).ok())
+            .collect()
     }
 
     /// The inductive setting has no historical negatives, and its own pool stands in for them.
@@ -65,9 +75,8 @@ impl Plan {
             if !options.hosts.is_empty() {
                 refuse!("--hosts joins processes for one run; give one data set, one setting and no --runs");
             }
-            if let Some(model) = options.model.iter().find(|model| model.contains(":save=") || model.contains(",save="))
-            {
-                refuse!("each run would replace the file that {model} saves; save the model in a run of its own");
+            if let Some(path) = options.saves().first() {
+                refuse!("each run would replace the model in {}; save it in a run of its own", path.display());
             }
         }
         let plans = |events| {

@@ -239,8 +239,7 @@ fn it_reads_weights() {
     }
     let plain = batch(&rows.iter().map(|row| row.0).collect::<Vec<_>>());
     let weights = Arc::new(rows.iter().map(|row| Some(row.1)).collect::<Float64Array>()) as _;
-    let columns = plain.columns().iter().cloned().chain([weights]);
-    let weighted = RecordBatch::try_from_iter(["src", "dst", "time", "weight"].into_iter().zip(columns)).unwrap();
+    let weighted = with_column(&plain, "weight", weights);
     let [plain, weighted] = [plain, weighted].map(|table| json(&evaluation(table, "model=ranker").run().unwrap()));
     assert!(summary(&weighted, 0, "ap") > summary(&plain, 0, "ap") + 0.1);
 }

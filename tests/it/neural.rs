@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Float64Array, RecordBatch};
+use arrow_array::Float64Array;
 use edgetide::{Control, Error};
 use rand::RngExt;
 use serde_json::Value;
@@ -63,6 +63,19 @@ fn tiles_equal_pairs_and_a_stream_equals_the_replay() {
 }
 
 #[test]
+fn tiles_change_no_score_with_many_features() {
+    let (plain, rng) = (batch(&conversations(1, 500, 300)), &mut rng(0));
+    let values = Arc::new((0..500 * 300).map(|_| Some(rng.random::<f64>())).collect::<Float64Array>());
+    let item = Arc::new(arrow_schema::Field::new_list_field(arrow_schema::DataType::Float64, true));
+    let table =
+        with_column(&plain, "features", Arc::new(arrow_array::FixedSizeListArray::new(item, 300, values, None)));
+    let settings = format!("model={} model={}", small("epochs=1")[3], small("epochs=1")[4]);
+    let [whole, cut] =
+        ["", "tile=9"].map(|more| json(&evaluation(table.clone(), &format!("{settings} {more}")).run().unwrap()));
+    assert!(whole == cut);
+}
+
+#[test]
 fn rewriting_the_future_changes_no_score() {
     small("epochs=1").iter().for_each(|model| assert_the_future_is_unseen(1500, 60, model));
 }
@@ -77,6 +90,8 @@ fn a_saved_model_scores_the_same_and_a_damaged_one_is_refused() {
         assert!(intervals(&saved) == intervals(&loaded), "{model}");
         let refusal = evaluation(batch(&events), &format!("{load} test-from=700")).run().unwrap_err();
         assert_mentions(refusal, &["fitted on these same events"]);
+        let refusal = evaluation(batch(&events), &format!("{load} setting=inductive")).run().unwrap_err();
+        assert_mentions(refusal, &["knows the held-out nodes"]);
         let whole = std::fs::read_to_string(&path).unwrap();
         for (old, new) in
             [("\"width\":16", "\"width\":32"), ("\"values\":[", "\"values\":[0,"), ("\"span\":", "\"span\":-")]
@@ -105,19 +120,14 @@ fn they_read_features_and_weights() {
     // A marked event's destination is written to again at once, another's is not, and nothing else tells which are marked.
     let (rng, mut rows) = (&mut rng(4), Vec::<(Event, f64)>::new());
     for time in 0..3000 {
-        let marked = rows.last().filter(|last| last.1 > 0.0).map(|last| last.0.1);
-        rows.push((
-            (rng.random_range(0..9), marked.unwrap_or(rng.random_range(10..16)), time),
-            pick(rng, &[1e3, -1e3]),
-        ));
+        let last = rows.last().map_or((10, 0.0), |(event, mark)| (event.1, *mark));
+        let dst = if last.1 > 0.0 { last.0 } else { 10 + (last.0 - 10 + rng.random_range(1..6)) % 6 };
+        rows.push(((rng.random_range(0..9), dst, time), pick(rng, &[1e3, -1e3])));
     }
     let table = |name| {
         let plain = batch(&rows.iter().map(|row| row.0).collect::<Vec<_>>());
         let marks = Arc::new(rows.iter().map(|row| Some(row.1)).collect::<Float64Array>()) as _;
-        RecordBatch::try_from_iter(
-            ["src", "dst", "time", name].into_iter().zip(plain.columns().iter().cloned().chain([marks])),
-        )
-        .unwrap()
+        with_column(&plain, name, marks)
     };
     let scores =
         |name, more| json(&evaluation(table(name), &format!("batch=1 {}", all("model=", more))).run().unwrap());
@@ -153,6 +163,7 @@ fn bad_settings_are_refused_and_training_can_be_cancelled() {
         ("tgn:epochs=0", "epochs must be a whole number from 1"),
         ("tgn:rate=nan", "rate must be a number"),
         ("tgn:walks=4", "there is no setting walks"),
+        ("tgn:save=same.json -m jodie:save=./same.json", "two models would be saved"),
         ("cawn:negatives=all", "random or mixed"),
     ] {
         assert_mentions(fail(&mut command(&format!("eval {SAMPLE} -m {model}")), 2), &[message]);
@@ -179,6 +190,7 @@ fn the_study_trains_once_for_each_setting_and_resumes() {
     let (whole, reused) = study(&input);
     assert_eq!((reused, fits().len(), whole.iter().filter(|&&byte| byte == b'\n').count()), (0, 6, 2));
     std::fs::remove_file(fits().into_iter().max().unwrap()).unwrap();
-    assert!(study(&input) == (whole, 5));
+    std::fs::write(fits().into_iter().min().unwrap(), "{").unwrap();
+    assert!(study(&input) == (whole, 4));
     assert_eq!(study(&csv(&conversations(6, 900, 40))).1, 0);
 }

@@ -56,6 +56,12 @@ pub fn batch(events: &[Event]) -> RecordBatch {
     columns(column(|event| event.0), column(|event| event.1), column(|event| event.2))
 }
 
+/// Events with one more column.
+pub fn with_column(events: &RecordBatch, name: &str, values: ArrayRef) -> RecordBatch {
+    let columns = events.columns().iter().cloned().chain([values]);
+    RecordBatch::try_from_iter(["src", "dst", "time", name].into_iter().zip(columns)).unwrap()
+}
+
 /// Options from `name=value` words.
 pub fn options(settings: &str) -> Options {
     let settings =

@@ -19,6 +19,9 @@ use super::adam::Adam;
 use crate::matrix::vectorised;
 use crate::seed::Rng;
 
+/// burn cuts a deeper product by its number of rows, and a row's sum would then depend on the rows beside it.
+const DEEPEST: usize = 256;
+
 pub(crate) type Matrix = Tensor<2>;
 
 pub(crate) fn values(matrix: Matrix) -> Vec<f32> {
@@ -118,7 +121,15 @@ impl Layers {
 
     /// Without the biases, for a sum in which another layer has them.
     pub fn multiply(&self, layer: &str, inputs: Matrix) -> Matrix {
-        inputs.matmul(self.layers[layer][0].clone())
+        let (weights, depth) = (&self.layers[layer][0], inputs.dims()[1]);
+        if depth <= DEEPEST {
+            return inputs.matmul(weights.clone());
+        }
+        let slice = |from: usize| {
+            let length = DEEPEST.min(depth - from);
+            inputs.clone().narrow(1, from, length).matmul(weights.clone().narrow(0, from, length))
+        };
+        (DEEPEST..depth).step_by(DEEPEST).fold(slice(0), |sum, from| sum + slice(from))
     }
 
     /// As [`multiply`](Self::multiply), for inputs that are 1 at one place each.

@@ -119,9 +119,12 @@ impl Network<'_> {
     /// What to store for the block after the stored events.
     pub fn next_block(&self) -> Block {
         let (rows, width) = (self.memory.stored..self.memory.stored + BLOCK, self.design.width);
-        let (nodes, _) = distinct(self.past.pairs(rows.clone()).flat_map(|pair| [pair.src, pair.dst]), |&node| node);
-        let messages =
-            self.messages(&nodes.iter().map(|&node| Visit { node, before: rows.end, time: 0 }).collect::<Vec<_>>());
+        let (mut nodes, _) =
+            distinct(self.past.pairs(rows.clone()).flat_map(|pair| [pair.src, pair.dst]), |&node| node);
+        let visit = |&node: &Node| Visit { node, before: rows.end, time: 0 };
+        // A late event may outlast its node, whose number another will get.
+        nodes.retain(|node| self.past.known(visit(node)).count > 0);
+        let messages = self.messages(&nodes.iter().map(visit).collect::<Vec<_>>());
         let (own, other) = (messages.own.clone(), messages.other.clone());
         let states = if nodes.is_empty() { Vec::new() } else { values(self.read(messages)) };
         Block { nodes, vectors: [states, own, other], width }

@@ -30,7 +30,7 @@ pub(super) struct Weights {
     pub named: Vec<u64>,
     /// There are none if the past was too short.
     pub parameters: Parameters,
-    /// The memory's layers as they were when the last epoch began. They make the stored states, so a replay gets
+    /// The memory's layers as they were when the best epoch began. They make the stored states, so a replay gets
     /// the very states that the rest was trained on. Those of later weights can be far from them.
     pub storing: Parameters,
 }

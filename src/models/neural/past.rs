@@ -131,9 +131,13 @@ impl Past {
     }
 
     /// The contact at a quantile from 0 to 1 of the known ones, of which recent ones take up more.
-    pub fn draw<'a>(&self, known: Known<'a>, log_quantile: f64) -> Option<&'a Contact> {
+    pub fn draw<'a>(&self, known: Known<'a>, quantile: f64) -> Option<&'a Contact> {
         let last = known.latest().next()?;
-        let least = f64::from(last.mass) + log_quantile;
+        // The oldest one's mass may include forgotten events.
+        let oldest = &known.all[0];
+        let gone = || (self.faded(oldest, last.time) - f64::from(last.mass)).exp() * -f64::from(-oldest.mass).exp_m1();
+        let least =
+            f64::from(last.mass) + if oldest.mass > 0.0 { quantile + (1.0 - quantile) * gone() } else { quantile }.ln();
         known.all.get(known.all.partition_point(|one| one.row < last.row && self.faded(one, last.time) < least))
     }
 

@@ -63,14 +63,15 @@ fn a_batch_from_the_whole_past_equals_single_pairs_from_their_own() {
 #[test]
 fn a_walk_takes_each_earlier_event_as_often_as_its_age_says() {
     let events = events();
-    let past = past(&events, &Encoding::new(&events, 500.0).unwrap());
+    let mut past = past(&events, &Encoding::new(&events, 500.0).unwrap());
+    past.forget(&crate::models::Forgotten { before: 130, ..Default::default() });
     let known = past.known(Visit { node: 3, before: 450, time: 150 });
     let weight = |time: i64| ((time - 150) as f64 / 10.0).exp();
     let all: f64 = known.latest().map(|contact| weight(contact.time)).sum();
-    let drawn: Vec<_> = (0..10_000).map(|at| past.draw(known, ((at as f64 + 0.5) / 1e4).ln()).unwrap().row).collect();
+    let drawn: Vec<_> = (0..10_000).map(|at| past.draw(known, (at as f64 + 0.5) / 1e4).unwrap().row).collect();
     for contact in known.latest() {
         let share = drawn.iter().filter(|&&row| row == contact.row).count() as f64 / 1e4;
         assert!((share - weight(contact.time) / all).abs() < 2e-4);
     }
-    assert!(known.count > 30 && drawn.iter().all(|&row| row < 450));
+    assert!(known.count > 5 && drawn.iter().all(|&row| row < 450));
 }

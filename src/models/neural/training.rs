@@ -72,8 +72,14 @@ impl Trainer<'_> {
         Ok(self.crew.map(parts, |part| work(part, memory)))
     }
 
-    /// It gives the memory at the last question.
-    fn epoch(&self, descent: &mut Descent, storing: &Layers, windows: Range<usize>, rng: &mut Rng) -> Result<Memory> {
+    /// It gives the memory at the last question, and the number of questions.
+    fn epoch(
+        &self,
+        descent: &mut Descent,
+        storing: &Layers,
+        windows: Range<usize>,
+        rng: &mut Rng,
+    ) -> Result<(Memory, usize)> {
         let (mut asked, mut sum, mut summed) = (0, None, 0);
         loop {
             let questions = self.syllabus.questions(windows.clone(), QUESTIONS.end, self.regimen.is_mixed, rng);
@@ -94,7 +100,7 @@ impl Trainer<'_> {
                 self.crew.show("training", asked, total)?;
             }
             if asked >= QUESTIONS.start || questions.len() < LEAST_POSITIVES / 2 {
-                return Ok(memory);
+                return Ok((memory, asked));
             }
         }
     }
@@ -175,12 +181,14 @@ pub(super) fn fit(
     let named = &|node| places.get(node as usize).copied().unwrap_or(unnamed);
     let trainer = Trainer { design, regimen, syllabus, past, named, crew: context.crew };
 
-    let (mut descent, mut seconds) = (Descent::new(Parameters::random(weights.outlines(), rng)), Vec::new());
+    let (mut descent, mut seconds, mut positives) =
+        (Descent::new(Parameters::random(weights.outlines(), rng)), Vec::new(), 0);
     let mut epoch = |number: usize| {
         let began = Instant::now();
         let storing = storing(&descent.parameters);
-        let memory = trainer.epoch(&mut descent, &storing.frozen(), train.clone(), rng)?;
+        let (memory, asked) = trainer.epoch(&mut descent, &storing.frozen(), train.clone(), rng)?;
         seconds.push(began.elapsed().as_secs_f64());
+        positives = asked;
         let ap = trainer.validate(&descent.parameters, &storing.frozen(), memory, &validation)?;
 
         Ok((descent.clone(), storing, number, ap))
@@ -200,6 +208,8 @@ pub(super) fn fit(
     } else {
         format!("kept epoch {kept}, with a validation AP of {ap:.3}")
     };
-    context.crew.note(format!("{name} trained for {epochs} epoch(s) of {each:.2} s, and {chosen}"));
+    context
+        .crew
+        .note(format!("{name} trained for {epochs} epoch(s) of {positives} positives and {each:.3} s, and {chosen}"));
     Ok(weights)
 }

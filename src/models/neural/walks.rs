@@ -80,7 +80,7 @@ impl Network<'_> {
             let (mut at, mut time, middle) = (0, root.time, walk as f64 + 0.5);
             let quantiles = [middle / walks as f64].into_iter().chain(STRIDES.map(|stride| (middle * stride).fract()));
             for (depth, quantile) in (1..=self.design.length).zip(quantiles) {
-                let Some(&contact) = self.past.draw(known[at], quantile.ln()) else { break };
+                let Some(&contact) = self.past.draw(known[at], quantile) else { break };
                 let is_same = |step: &Step| step.from.is_some_and(|from| (from.0, from.1.row) == (at, contact.row));
                 // Walks that begin alike follow each other.
                 at = steps[at..].iter().position(is_same).map(|later| at + later).unwrap_or_else(|| {

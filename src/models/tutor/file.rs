@@ -12,17 +12,20 @@ use super::witnesses::Witnesses;
 use crate::clock::Clock;
 use crate::error::{Error, InFile, Result};
 use crate::io::Output;
-use crate::models::Outcome;
+use crate::models::{Context, Outcome, Setup};
 use crate::ratio::Ratio;
 
 const FORMAT: u32 = 1;
-const MOST_BYTES: u64 = 64 << 20;
+/// The widest neural model with the most features has about 300 MB.
+const MOST_BYTES: u64 = 512 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Provenance {
     pub model: String,
     pub clock: Clock,
     pub witnesses: Witnesses,
+    /// What [`Course::held_out`](super::Course::held_out) was. Not every file has it.
+    pub held_out: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -38,20 +41,41 @@ struct Stored<P, W> {
 }
 
 impl Provenance {
+    /// Fails if the fit has seen events that the run keeps from its models.
+    pub fn check_innocent(&mut self, setup: &Setup, context: &Context) -> Outcome {
+        if !self.witnesses.recognise(context) {
+            return Ok(());
+        }
+        if let Some(through) = self.witnesses.overlap(context) {
+            let (through, start) = (setup.clock.show(through), setup.clock.show(context.bounds.start));
+            return Err(format!("it was fitted on these same events up to {through}, so it knows the answers from {start}; score later events with --test-from, or drop load=").into());
+        }
+        if setup.course.held_out != 0 && self.held_out.is_some_and(|own| own != setup.course.held_out) {
+            return Err("it was fitted on these same events without this hold-out, so it knows the held-out nodes; save it under the same --holdout and --seed, or drop load=".into());
+        }
+        Ok(())
+    }
+
     pub fn ticks_to_one(&self, clock: Clock) -> Outcome<Ratio> {
         match (clock, self.clock) {
             (Clock::Plain(now), Clock::Plain(then)) | (Clock::Calendar(now), Clock::Calendar(then)) if then > 0 => {
                 Ok(Ratio::new(now, then))
             }
-            _ => Err("it was fitted on dates and these times are plain numbers, or the other way round; fit it anew, or read Unix seconds as dates with --time-format %s".into()),
+            (_, then) => {
+                let [then, now] =
+                    if let Clock::Plain(_) = then { ["plain numbers", "dates"] } else { ["dates", "plain numbers"] };
+                Err(format!("it was fitted on {then} and these times are {now}; fit it anew, or read Unix seconds as dates with --time-format %s").into())
+            }
         }
     }
 }
 
 fn contents(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)).in_file(path)?;
-    if bytes.len() as u64 > MOST_BYTES {
+    let is_large = path.metadata().is_ok_and(|found| found.len() > MOST_BYTES);
+    let most = if is_large { 0 } else { MOST_BYTES + 1 };
+    std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).in_file(path)?;
+    if is_large || bytes.len() as u64 > MOST_BYTES {
         return Err(Error::file(path, format!("it is not a saved model, which has {} MB at most", MOST_BYTES >> 20)));
     }
     Ok(bytes)

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::clock::saturate;
 use crate::models::{Bounds, Context, Pair, Setup, Time};
-use crate::plan::{Cut, Period, Plan, Positives, Split};
+use crate::plan::{Cut, Holdout, Period, Plan, Positives, Split};
 use crate::ratio::Ratio;
 use crate::seed::Seed;
 
@@ -56,6 +56,8 @@ pub(crate) struct Course {
     validation: f64,
     undirected: bool,
     counts_events: bool,
+    /// A hash of the options that hold nodes out, or 0.
+    pub(super) held_out: u64,
 }
 
 impl Course {
@@ -76,7 +78,20 @@ impl Course {
             }
             _ => VALIDATION,
         };
-        Self { cadence, validation, undirected: plan.undirected, counts_events: plan.positives == Positives::Events }
+        let held_out = match &plan.holdout {
+            None => 0,
+            Some(Holdout::Share(share)) => Seed(plan.seed).with(share.to_f64().to_bits()).0,
+            Some(Holdout::File(path)) => {
+                Seed::default().named(&path.file_name().unwrap_or_default().to_string_lossy()).0
+            }
+        };
+        Self {
+            cadence,
+            validation,
+            undirected: plan.undirected,
+            counts_events: plan.positives == Positives::Events,
+            held_out,
+        }
     }
 }
 

@@ -24,6 +24,7 @@ use self::file::Provenance;
 use self::witnesses::Witnesses;
 use super::{Context, Events, Outcome, Setup, Time};
 use crate::error::Result;
+use crate::io::Output;
 use crate::plan::Spec;
 use crate::ratio::Ratio;
 
@@ -136,11 +137,10 @@ impl<F: Fit> Tutor<F> {
         let (setup, start, [refit, ahead]) =
             (self.setup.ok_or("it was not started")?, context.bounds.start, self.ticks);
         let record = &mut self.record;
-        let accused = self.loaded.as_mut().and_then(|loaded| loaded.witnesses.accuse(context));
-        if let Some(through) = accused.filter(|_| !record.has_learnt) {
-            let (through, start) = (setup.clock.show(through), setup.clock.show(start));
-            return Err(format!("it was fitted on these same events up to {through}, so it knows the answers from {start}; score later events with --test-from, or drop load=").into());
-        }
+        self.loaded
+            .iter_mut()
+            .filter(|_| !record.has_learnt)
+            .try_for_each(|loaded| loaded.check_innocent(&setup, context))?;
         if self.loaded.is_some() && record.scheduled.is_none() {
             record.scheduled = (!context.is_forecast).then_some((start, record.observed));
             return Ok(());
@@ -156,19 +156,31 @@ impl<F: Fit> Tutor<F> {
         if !std::mem::replace(&mut record.is_fresh, true) {
             let name = || lesson.digest((env!("CARGO_PKG_VERSION"), &self.spec, setup.clock), context);
             let file = |folder: &Path| name().map(|name| folder.join(format!("{}-{name:032x}.json", self.model)));
-            let (kept, to_keep): (Vec<_>, Vec<_>) =
-                context.fits.map(file).transpose()?.into_iter().partition(|path| path.exists());
-            to_keep.iter().try_for_each(|path| file::check_target(path))?;
-            let kept = kept.first().map(|path| file::read::<F>(path, &self.model)).transpose()?;
+            let place = context.fits.map(file).transpose()?;
+            let kept = place.as_ref().and_then(|path| file::read::<F>(path, &self.model).ok());
+            let to_keep = place.filter(|_| kept.is_none());
+            to_keep.iter().try_for_each(|path| Output::create(path).map(drop))?;
             kept.iter().for_each(|_| context.crew.note(format!("{} reuses the fit that --fits kept", self.model)));
             let weights = fit(&lesson, kept.map(|(_, weights)| weights))?;
             context.crew.finish()?;
             record.has_learnt = weights.is_some();
             for (path, weights) in self.save.iter().chain(&to_keep).filter_map(|path| Some((path, weights.as_ref()?))) {
                 let witnesses = Witnesses::of(lesson.events, context);
-                file::write(path, &Provenance { model: self.model.clone(), clock: setup.clock, witnesses }, weights)?;
+                file::write(
+                    path,
+                    &Provenance {
+                        model: self.model.clone(),
+                        clock: setup.clock,
+                        witnesses,
+                        held_out: Some(setup.course.held_out),
+                    },
+                    weights,
+                )?;
             }
             let (model, events) = (&self.model, HumanCount(lesson.events.len() as u64));
+            if let Some(path) = self.save.as_ref().filter(|_| weights.is_none()) {
+                context.crew.note(format!("{model} learnt nothing, so it did not write {}", path.display()));
+            }
             // A replay's result says as much.
             if setup.train_span.is_none() {
                 context.crew.note(match weights {

@@ -49,20 +49,20 @@ impl Witnesses {
         self.suspects.extend(all.filter(|(time, _)| self.events.binary_search_by_key(time, |one| one.0).is_ok()));
     }
 
-    /// The time of the fit's last event, if that may be in the interval or later, and most witnesses before it have been observed.
-    pub fn accuse(&mut self, context: &Context) -> Option<Time> {
-        let (suspects, start) = (std::mem::take(&mut self.suspects), context.bounds.start);
-        let through = self
-            .events
-            .last()
-            .map(|last| last.0)
-            .filter(|&through| through >= start && Some(through) > context.history.now())?;
-        for suspect in suspects.into_iter().map(|(time, pair)| (time, hash(pair, context))) {
+    /// Whether these are the events of the fit, since most witnesses before the interval have been observed.
+    pub fn recognise(&mut self, context: &Context) -> bool {
+        for suspect in std::mem::take(&mut self.suspects).into_iter().map(|(time, pair)| (time, hash(pair, context))) {
             if self.events.binary_search(&suspect).is_ok() && !self.found.contains(&suspect) {
                 self.found.push(suspect);
             }
         }
-        let due = self.events.partition_point(|one| one.0 < start);
-        (self.found.len() >= LEAST_FOUND.max(due / 2)).then_some(through)
+        let due = self.events.partition_point(|one| one.0 < context.bounds.start);
+        self.found.len() >= LEAST_FOUND.max(due / 2)
+    }
+
+    /// The time of the fit's last event, if that may be in the interval or later.
+    pub fn overlap(&self, context: &Context) -> Option<Time> {
+        let through = self.events.last()?.0;
+        (through >= context.bounds.start && Some(through) > context.history.now()).then_some(through)
     }
 }
