@@ -28,6 +28,7 @@ mod crew;
 mod engine;
 mod error;
 mod event;
+pub mod graph;
 mod history;
 mod ids;
 mod io;

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ._core import Error, __version__
 
 if TYPE_CHECKING:
+    from . import graph
     from ._api import candidates, check, evaluate, follow, metrics, predict, profile, write_candidates
     from ._model import Context, Events, Forgotten, Model
     from ._report import Comparison, Profile, Report
@@ -16,6 +17,8 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'edgetide' has no attribute {name!r}")
+        if name == "graph":
+            return importlib.import_module(".graph", __name__)
         modules = (
             importlib.import_module(f"._{part}", __name__) for part in ("api", "model", "report", "stream", "train")
         )
@@ -42,6 +45,7 @@ __all__ = [
     "check",
     "evaluate",
     "follow",
+    "graph",
     "metrics",
     "predict",
     "profile",

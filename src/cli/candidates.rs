@@ -36,7 +36,7 @@ pub(super) struct List {
 impl List {
     pub fn run(self, control: &Control) -> Result<()> {
         flags::refuse_others(&self.options, applies, "candidates")?;
-        flags::refuse_overwrite(&self.options, &self.out)?;
+        flags::refuse_overwrite(&self.options.events, &self.out)?;
         let written = Candidates::new(Plan::new(self.options)?)
             .control(control.clone())
             .max_rows(self.max_rows)

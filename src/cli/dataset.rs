@@ -99,7 +99,7 @@ impl Dataset {
             Self::Convert { options, out, bare } => {
                 flags::refuse_others(&options, converts, "dataset convert")?;
                 options.check_single()?;
-                flags::refuse_overwrite(&options, &out)?;
+                flags::refuse_overwrite(&options.events, &out)?;
                 let converted = convert(&options, &out, !bare, control)?;
                 converted.output.commit()?;
                 converted.warnings.iter().for_each(terminal::note);

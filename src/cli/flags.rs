@@ -1,6 +1,6 @@
 //! Commands that take only some of the [`Options`].
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, Command, ValueHint};
 
@@ -48,11 +48,10 @@ pub(super) fn refuse_others(options: &Options, applies: fn(&Arg) -> bool, comman
     }
 }
 
-pub(super) fn refuse_overwrite(options: &Options, out: &Path) -> Result<()> {
-    match (options.events.as_deref().map(Path::canonicalize), out.canonicalize()) {
-        (Some(Ok(events)), Ok(target)) if events == target => {
-            refuse!("{} is the input, and would be lost; write to another name", out.display())
-        }
-        _ => Ok(()),
+pub(super) fn refuse_overwrite<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, out: &Path) -> Result<()> {
+    let Ok(target) = out.canonicalize() else { return Ok(()) };
+    if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target)) {
+        refuse!("{} is the input, and would be lost; write to another name", out.display());
     }
+    Ok(())
 }

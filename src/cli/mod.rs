@@ -5,6 +5,7 @@ mod dataset;
 mod delivery;
 mod eval;
 mod flags;
+mod graph;
 mod pictures;
 pub(crate) mod predict;
 pub(crate) mod profile;
@@ -43,6 +44,7 @@ enum Command {
     Predict(Box<predict::Command>),
     Profile(Box<profile::Command>),
     Report(report::Command),
+    Graph(Box<graph::Command>),
     #[command(subcommand)]
     Dataset(dataset::Dataset),
     /// Print a script that completes commands and flags in a shell
@@ -66,6 +68,7 @@ impl Command {
             Self::Predict(predict) => predict.run(control),
             Self::Profile(profile) => profile.run(control),
             Self::Report(report) => report.run(control),
+            Self::Graph(graph) => graph.run(control),
             Self::Dataset(dataset) => dataset.run(control),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -58,7 +58,7 @@ pub(super) struct Command {
 impl Command {
     pub fn run(self, control: &Control) -> Result<()> {
         refuse_unused(&self.options)?;
-        self.out.iter().try_for_each(|out| flags::refuse_overwrite(&self.options, out))?;
+        self.out.iter().try_for_each(|out| flags::refuse_overwrite(&self.options.events, out))?;
         let evaluation = Evaluation::new(Plan::new(self.options)?).control(control.clone());
         let what = Predict { top: self.top, unseen_only: self.unseen_only, sources: self.sources };
         let (mut writer, mut rows, mut reader_left) =

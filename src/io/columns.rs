@@ -69,7 +69,7 @@ impl Heading {
     }
 
     /// The column that the user gave, by name or by position from 1.
-    fn given(&self, flag: &str, wanted: &str) -> Result<usize> {
+    pub(super) fn given(&self, flag: &str, wanted: &str) -> Result<usize> {
         let exact = self.matching(|name| name == wanted);
         let position = wanted.parse::<usize>().ok().filter(|position| (1..=self.names.len()).contains(position));
         match (
@@ -114,7 +114,7 @@ impl Heading {
         }
     }
 
-    fn optional(&self, role: &Role, given: Option<&String>, taken: &[usize]) -> Result<Option<usize>> {
+    pub(super) fn optional(&self, role: &Role, given: Option<&String>, taken: &[usize]) -> Result<Option<usize>> {
         given.map_or_else(|| self.usual(role, taken), |wanted| self.given(role.flag, wanted).map(Some))
     }
 }

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, FixedSizeListArray, Float32Array, Float64Array};
-use arrow_schema::{DataType, Field};
+use arrow_array::Float64Array;
 
 use super::{ColumnNames, IdColumns, Output, TableWriter, Timeline, record_batch, time_column};
 use crate::control::Control;
@@ -49,12 +48,7 @@ pub(crate) fn convert(options: &Options, to: &Path, extras: bool, control: &Cont
             columns.push((name, Arc::new(Float64Array::from(values))));
         }
         if width > 0 {
-            let item = Arc::new(Field::new_list_field(DataType::Float32, false));
-            columns.push((
-                "features",
-                Arc::new(FixedSizeListArray::new(item, width, Arc::new(Float32Array::from(events.features)), None))
-                    as ArrayRef,
-            ));
+            columns.push(("features", super::vector_column(events.features, width as usize)));
         }
         writer.write(record_batch(columns))
     })?;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::types::{TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType};
-use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array, UInt64Array};
+use arrow_array::{
+    ArrayRef, FixedSizeListArray, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array,
+    UInt64Array,
+};
 use arrow_schema::{Field, Schema};
 use serde_json::Number;
 
@@ -15,12 +18,16 @@ use crate::ids::{Directory, End, Id};
 pub(super) const FORMAT: u32 = 1;
 pub(super) const FORMAT_KEY: &str = "edgetide.format";
 
-/// A table of columns of one length. Only floats and scores may hold nulls.
+/// A table of columns of one length. Only floats, scores and columns that have nulls may hold them.
 pub(crate) fn record_batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
     let fields: Vec<_> = columns
         .iter()
         .map(|(name, array)| {
-            Field::new(*name, array.data_type().clone(), array.data_type().is_floating() || *name == "score")
+            Field::new(
+                *name,
+                array.data_type().clone(),
+                array.data_type().is_floating() || *name == "score" || array.null_count() > 0,
+            )
         })
         .collect();
     let schema = Schema::new(fields).with_metadata([(FORMAT_KEY, FORMAT.to_string())]);
@@ -34,6 +41,16 @@ pub(crate) fn texts(values: impl IntoIterator<Item: AsRef<str>>) -> ArrayRef {
 
 pub(crate) fn integers(values: impl IntoIterator<Item = u64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values.into_iter().map(|value| value as i64)))
+}
+
+/// Each row has `width` of the values in turn.
+pub(crate) fn list_column(values: ArrayRef, width: usize) -> ArrayRef {
+    let item = Arc::new(Field::new_list_field(values.data_type().clone(), false));
+    Arc::new(FixedSizeListArray::new(item, width as i32, values, None))
+}
+
+pub(crate) fn vector_column(values: Vec<f32>, width: usize) -> ArrayRef {
+    list_column(Arc::new(Float32Array::from(values)), width)
 }
 
 /// Integers, unless any is a float.

@@ -8,6 +8,7 @@ mod decode;
 mod encode;
 mod folder;
 pub(crate) mod generate;
+pub(crate) mod graph;
 mod kafka;
 mod lists;
 pub(crate) mod live;
@@ -27,7 +28,9 @@ mod writer;
 
 pub use columns::ColumnNames;
 pub(crate) use convert::convert;
-pub(crate) use encode::{IdColumns, id_column, integers, numbers, record_batch, texts, time_column};
+pub(crate) use encode::{
+    IdColumns, id_column, integers, list_column, numbers, record_batch, texts, time_column, vector_column,
+};
 pub(crate) use lists::{read_negatives, read_nodes};
 pub(crate) use output::{Output, folder_of};
 pub(crate) use table::utf8;

@@ -20,7 +20,7 @@ pub(crate) struct Vectors {
 }
 
 /// Whether this is a name under which pandas saves its index.
-fn is_row_number(name: &str) -> bool {
+pub(super) fn is_row_number(name: &str) -> bool {
     name.is_empty() || name.starts_with("__index_level_") || name.starts_with("Unnamed: ")
 }
 

@@ -30,3 +30,11 @@ pub(crate) use trace::{RankCounts, Traces};
 
 /// One value for unseen pairs and one for seen pairs, indexed by `usize::from(seen)`.
 pub(crate) type BySeen<T> = [T; 2];
+
+/// The areas of some positives' scores against some negatives'.
+pub(crate) fn judge(positives: impl IntoIterator<Item = f32>, negatives: impl IntoIterator<Item = f32>) -> Slice {
+    let mut sorter = ScoreSorter::default();
+    positives.into_iter().for_each(|score| sorter.add_positive(score.ordinal(), false));
+    negatives.into_iter().for_each(|score| sorter.add_negative(score.ordinal(), false));
+    Tally::new(&sorter.finish().bins(), Default::default()).metrics(&[]).all
+}

@@ -21,6 +21,7 @@ mod tally;
 mod trails;
 mod transition;
 mod tutor;
+mod walked;
 
 pub use context::{Context, Forgotten, Needs, Saved, Setup};
 #[cfg(feature = "python")]

@@ -18,13 +18,14 @@ pub use live::{OnBadRecord, Secret, StreamOptions};
 pub(crate) use negatives::{Negatives, Pool};
 pub use options::{Filter, Format, Options, Period, Positives, Scope, SelfPairs, Setting};
 pub(crate) use peers::Peers;
+pub(crate) use settings::{is_allowed, parse, within};
 pub(crate) use spec::Spec;
 
 use crate::error::{Result, refuse};
 use crate::metrics::MOST_CUTOFFS;
 use crate::ratio::Ratio;
 
-const MOST_WORKERS: usize = 256;
+pub(crate) const MOST_WORKERS: usize = 256;
 
 /// Options that are complete and consistent.
 #[derive(Clone, Debug)]
@@ -76,6 +77,11 @@ pub(crate) enum Holdout {
     File(PathBuf),
 }
 
+/// The number of workers by default.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS))
+}
+
 /// A value of [`Plan::protocol`] as a message gives it: text has no quotes.
 pub(crate) fn show_setting(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -97,7 +103,7 @@ impl Plan {
         if options.hits.is_empty() {
             options.hits = vec![1, 3, 10, 100];
         }
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
+
         let plan = Self {
             setting,
             stream,
@@ -116,7 +122,7 @@ impl Plan {
             cutoffs: options.hits.as_slice().into(),
             // These cannot change a result, so they are no part of its record.
             peers: Peers::take(&mut options)?,
-            workers: options.workers.take().unwrap_or(cores),
+            workers: options.workers.take().unwrap_or_else(cores),
             fits: options.fits.take(),
             tile: options.tile.take().unwrap_or(1 << 18),
             score_bytes: options.score_memory.take().unwrap_or(256).saturating_mul(1 << 20),

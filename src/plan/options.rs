@@ -49,6 +49,8 @@ settings! {
         ///   :negatives=random|mixed  ...what they are trained against
         ///   :features=false          ...without the events' features
         ///   :width=N, :layers=N, :neighbours=N, :walks=N, :length=N   ...their size
+        /// deepwalk, trust2vec      embeddings of the past, with the ranker's settings and the flags of graph embed or trust
+        ///   :half-life=D             ...in which an event counts half after D [default: a tenth of the past]
         /// random                   a seeded hash
         /// embedding:path=F         the dot product of stored vectors [,similarity=cosine][,missing=SCORE]
         #[arg(long, short, value_name = "SPEC", verbatim_doc_comment)]
@@ -82,7 +84,7 @@ settings! {
         /// Columns of numbers, or of lists of numbers, for models that use edge features [default: features]
         #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Input")]
         features: Vec<String>,
-        /// A table of node and its features, for Python and Rust models that use them
+        /// A table of node and its features, for deepwalk:attributes=true and for Python and Rust models
         #[arg(long, value_name = "FILE", hide = true, help_heading = "Input")]
         nodes: Option<PathBuf>,
         /// How the events are stored [default: told from the contents]

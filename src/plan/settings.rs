@@ -1,6 +1,10 @@
 //! Structs of settings that flags, dataflow files and Python keywords all fill under the same names.
 
-use clap::{Args, Command, FromArgMatches};
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
 
 use crate::error::{Error, Result};
 
@@ -29,6 +33,27 @@ pub(super) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// A number that a setting can hold.
+pub(crate) trait Bounded: FromStr + PartialOrd + Display + Clone {}
+
+impl<T: FromStr + PartialOrd + Display + Clone> Bounded for T {}
+
+/// Reads a number within a range.
+pub(crate) fn within<T: Bounded>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone {
+    move |text| {
+        let whole = if "0.5".parse::<T>().is_ok() { "" } else { "whole " };
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| format!("must be a {whole}number from {} to {}", range.start(), range.end()))
+    }
+}
+
+/// Whether stored settings are ones that their flags would take.
+pub(crate) fn is_allowed<T: Args + FromArgMatches + serde::Serialize>(settings: &T) -> bool {
+    let stored = serde_json::to_value(settings).unwrap_or_default();
+    parse::<T>(stored.as_object().into_iter().flatten().map(|(name, value)| (name, [super::show_setting(value)])))
+        .is_ok()
+}
+
 /// Reads settings by their flags' names, each with its values as a user would type them.
 pub(crate) fn parse<T: Args + FromArgMatches>(
     settings: impl IntoIterator<Item = (impl AsRef<str>, impl IntoIterator<Item: AsRef<str>>)>,
@@ -37,13 +62,19 @@ pub(crate) fn parse<T: Args + FromArgMatches>(
     for (name, values) in settings {
         for value in values {
             match name.as_ref() {
-                "events" => positional.push(value.as_ref().to_owned()),
+                "events" | "edges" => positional.push(value.as_ref().to_owned()),
                 name => flags.push(format!("--{}={}", name.replace('_', "-"), value.as_ref())),
             }
         }
     }
     let command = T::augment_args(Command::new("edgetide").no_binary_name(true).disable_help_flag(true));
+    // A switch takes true or false here.
+    let with_value = |flag: Arg| match flag.get_action() {
+        ArgAction::SetTrue => flag.action(ArgAction::Set).num_args(1).default_value("false"),
+        _ => flag,
+    };
     let parsed = command
+        .mut_args(with_value)
         .try_get_matches_from(flags.into_iter().chain(positional))
         .and_then(|matches| T::from_arg_matches(&matches));
     parsed.map_err(|error| {

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 
+use super::settings::{Bounded, parse, within};
 use crate::error::{Error, Result, choices};
 
 /// A parsed spec. Its reader takes the keys that it knows, and any left over are an error.
@@ -48,26 +48,29 @@ impl Spec {
         Some(self.settings.remove(at).1)
     }
 
-    /// Takes a setting that is true unless it is given.
-    pub fn switch(&mut self, key: &'static str) -> Result<bool> {
+    pub fn switch(&mut self, key: &'static str, default: bool) -> Result<bool> {
         self.take(key)
-            .map_or(Ok(true), |text| text.parse())
+            .map_or(Ok(default), |text| text.parse())
             .map_err(|_| self.fault(format!("{key} must be true or false")))
     }
 
     /// Takes a number within a range.
-    pub fn number<T: FromStr + PartialOrd + Display>(
-        &mut self,
-        key: &'static str,
-        default: T,
-        range: RangeInclusive<T>,
-    ) -> Result<T> {
-        let number =
-            self.take(key).map_or(Some(default), |text| text.parse().ok()).filter(|number| range.contains(number));
-        let whole = if "0.5".parse::<T>().is_ok() { "" } else { "whole " };
-        number.ok_or_else(|| {
-            self.fault(format!("{key} must be a {whole}number from {} to {}", range.start(), range.end()))
-        })
+    pub fn number<T: Bounded>(&mut self, key: &'static str, default: T, range: RangeInclusive<T>) -> Result<T> {
+        self.take(key)
+            .map_or(Ok(default), |text| within(range)(&text))
+            .map_err(|problem| self.fault(format!("{key} {problem}")))
+    }
+
+    /// Takes all that is left, as the flags of the same names.
+    pub fn take_flags<T: clap::Args + clap::FromArgMatches>(&mut self) -> Result<T> {
+        let flags = T::augment_args(clap::Command::new(""));
+        let known: Vec<&str> =
+            flags.get_arguments().filter_map(clap::Arg::get_long).chain(self.known.clone()).collect();
+        if let Some((key, _)) = self.settings.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+            return Err(self.fault(format!("there is no setting {key}; {}", choices(key, &known))));
+        }
+        let settings = std::mem::take(&mut self.settings).into_iter().map(|(key, value)| (key, [value]));
+        parse(settings).map_err(|error| self.fault(error.to_string().replace("'--", "'")))
     }
 
     pub fn fault(&self, problem: impl Display) -> Error {

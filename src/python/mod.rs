@@ -3,6 +3,7 @@
 //! It moves arrays and tables across. What users see, and the checks on their models' answers, are in Python.
 
 mod caller;
+mod graph;
 mod model;
 mod results;
 mod session;
@@ -98,6 +99,7 @@ fn core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<results::Comparison>()?;
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(graph::graph, module)?)?;
     module.add_function(wrap_pyfunction!(follow, module)?)?;
     module.add_function(wrap_pyfunction!(metrics, module)?)
 }

@@ -10,7 +10,7 @@ use super::session::table;
 use crate::control::lock;
 use crate::engine::Input;
 
-fn json(py: Python, value: &(impl serde::Serialize + Sync)) -> PyResult<String> {
+pub(super) fn json(py: Python, value: &(impl serde::Serialize + Sync)) -> PyResult<String> {
     py.detach(|| serde_json::to_string(value)).map_err(|error| super::Error::new_err(error.to_string()))
 }
 

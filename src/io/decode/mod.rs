@@ -1,6 +1,7 @@
 //! From Arrow columns of any usual type to ids, times and numbers.
 
 mod dates;
+mod gaps;
 mod times;
 
 use std::fmt::Display;
@@ -66,7 +67,7 @@ impl Batch {
         Ok(column)
     }
 
-    /// A column that may have nulls, for [`Column::vectors`] alone.
+    /// A column that may have nulls, for [`Column::vectors`] and [`Column::rows_with_gaps`] alone.
     pub(in crate::io) fn nullable(&self, index: usize) -> Result<Column<'_>> {
         let mut column = Column { batch: self, index, array: self.arrays[index].clone() };
         if let DataType::Dictionary(_, values) = column.array.data_type() {

@@ -73,6 +73,10 @@ impl Batch {
         Self { arrays, selection: self.selection.clone(), places: Places::RowsFrom(self.first_place() + rows.start) }
     }
 
+    pub fn name(&self, column: usize) -> &str {
+        &self.heading().names[self.selection.columns[column]]
+    }
+
     /// An error in one of the selected columns, at one row or in all of them.
     pub fn fault(&self, column: usize, row: Option<usize>, problem: impl Display) -> Error {
         let place = match row.map(|row| self.places.of(row)) {
@@ -81,6 +85,6 @@ impl Batch {
             Some((true, line)) => format!("{}, ", self.heading().line(line)),
         };
         let heading = self.heading();
-        heading.fault(format!("{place}column {}: {problem}", heading.names[self.selection.columns[column]]))
+        heading.fault(format!("{place}column {}: {problem}", self.name(column)))
     }
 }

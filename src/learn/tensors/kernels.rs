@@ -1,4 +1,6 @@
 //! The operations that would each take a dozen of burn's: sums of chosen rows, a GRU's gates, and sparse attention.
+//!
+//! Every width here is a multiple of [`LANES`].
 
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
@@ -6,9 +8,7 @@ use std::ops::Range;
 use super::Matrix;
 use super::fused::{Kernel, fuse};
 use crate::learn::exp2;
-
-/// The width of every matrix here is a multiple of this.
-pub(crate) const LANES: usize = 16;
+use crate::learn::lanes::{self, LANES, sigmoid};
 
 /// For each row of an output, some rows of a table.
 #[derive(Debug, Default)]
@@ -61,14 +61,7 @@ fn dot(whole: &[f32], [first, second]: [&[f32]; 2]) -> f32 {
             }
         }
     }
-    // Seeing the halving below, the compiler would narrow the loop above.
-    let mut sums = std::hint::black_box(sums);
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            sums[lane] += sums[lane + half];
-        }
-    }
-    sums[0]
+    lanes::Lane(sums).sum()
 }
 
 #[derive(Debug)]
@@ -110,11 +103,6 @@ struct Gate {
 }
 
 type Lane = [f32; LANES];
-
-#[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp2(-LOG2_E * x))
-}
 
 impl Gate {
     /// Where the three parts are that go with one vector of the state.

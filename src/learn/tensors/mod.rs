@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use burn_tensor::activation::log_sigmoid;
 pub(crate) use burn_tensor::activation::relu;
 use burn_tensor::{Device, Tensor, TensorData};
-pub(crate) use kernels::{LANES, Lists, attend, gate, mix};
+pub(crate) use kernels::{Lists, attend, gate, mix};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,8 @@
 
 use super::network::{Network, Rows, distinct};
 use super::past::{Contact, Visit};
-use crate::learn::tensors::{LANES, Lists, Matrix, Outline, attend, pick, relu};
+use crate::learn::lanes::LANES;
+use crate::learn::tensors::{Lists, Matrix, Outline, attend, pick, relu};
 
 const HEADS: usize = 2;
 /// The width of the zeros that stand for a node without memory.

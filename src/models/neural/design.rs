@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::learn::tensors::LANES;
+use crate::learn::lanes::LANES;
 use crate::plan::Spec;
 
 const WIDTH: RangeInclusive<usize> = LANES..=256;

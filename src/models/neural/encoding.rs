@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::Event;
-use crate::learn::tensors::LANES;
+use crate::learn::Moments;
+use crate::learn::lanes::LANES;
 use crate::matrix::vectorised;
 use crate::models::Outcome;
 
@@ -43,20 +44,9 @@ impl Encoding {
             )
             .into());
         }
-        let mut moments = vec![[0.0; 3]; 1 + features];
-        for event in events {
-            for (value, [count, mean, squares]) in
-                columns(event).zip(&mut moments).filter(|(value, _)| value.is_finite())
-            {
-                let gap = value - *mean;
-                *count += 1.0;
-                *mean += gap / *count;
-                *squares += gap * (value - *mean);
-            }
-        }
-        let column =
-            |[count, mean, squares]: [f64; 3]| [mean, if squares > 0.0 { (count / squares).sqrt() } else { 0.0 }];
-        Ok(Self { span: span.max(1.0), columns: moments.into_iter().map(column).collect() })
+        let mut moments = vec![Moments::default(); 1 + features];
+        events.iter().for_each(|event| moments.iter_mut().zip(columns(event)).for_each(|(own, value)| own.add(value)));
+        Ok(Self { span: span.max(1.0), columns: moments.iter().map(Moments::mean_and_scale).collect() })
     }
 
     pub fn is_sound(&self) -> bool {

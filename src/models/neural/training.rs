@@ -15,7 +15,7 @@ use crate::crew::Crew;
 use crate::error::Result;
 use crate::learn::stop_early;
 use crate::learn::tensors::{Descent, Gradient, Layers, Parameters, values};
-use crate::metrics::{Ordered, ScoreSorter, Tally};
+use crate::metrics::judge;
 use crate::models::tutor::LEAST_POSITIVES;
 use crate::models::{Context, Node, Outcome};
 use crate::seed::Rng;
@@ -113,18 +113,15 @@ impl Trainer<'_> {
         mut memory: Memory,
         questions: &[Question],
     ) -> Result<f64> {
-        let (layers, mut sorter) = (parameters.frozen(), ScoreSorter::default());
+        let (layers, mut all) = (parameters.frozen(), Vec::new());
         for batch in self.batches(questions) {
             let scores = self.ask(batch, (storing, &mut memory), |part, memory| {
                 values(self.network(&layers, memory).scores(part.as_flattened(), self.named))
             })?;
-            for [positive, negative] in scores.concat().as_chunks().0 {
-                sorter.add_positive(positive.ordinal(), false);
-                sorter.add_negative(negative.ordinal(), false);
-            }
+            all.extend(scores.concat());
             self.crew.check()?;
         }
-        Ok(Tally::new(&sorter.finish().bins(), Default::default()).metrics(&[]).all.ap.unwrap_or(0.0))
+        Ok(judge(all.iter().copied().step_by(2), all.iter().copied().skip(1).step_by(2)).ap.unwrap_or(0.0))
     }
 }
 

@@ -85,7 +85,8 @@ struct Counts {
 
 impl<F: Fit> Learner<F> {
     pub fn new(spec: &mut Spec) -> Result<Self> {
-        let (weights, features) = (spec.switch("weights")?, F::Features::ARE_READ && spec.switch("features")?);
+        let (weights, features) =
+            (spec.switch("weights", true)?, F::Features::ARE_READ && spec.switch("features", true)?);
         let needs = Needs { whole_graph: true, weights, features, ..Needs::default() };
         let (tutor, proven) = Tutor::new(spec)?;
         Ok(Self { tutor, fitted: None, proven, fits: 0, needs, counts: Counts::default() })
@@ -96,6 +97,11 @@ impl<F: Fit> Learner<F> {
         self.proven.iter_mut().for_each(|loaded| F::rescale(Arc::make_mut(loaded), ticks.to_f64()));
         self.fitted = self.proven.clone().map(F::blank);
         Ok(())
+    }
+
+    /// A duration in this run's ticks.
+    pub fn ticks(&self, duration: &str) -> Outcome<f64> {
+        self.tutor.setup.ok_or("it was not started")?.ticks(duration)
     }
 
     /// Calls `fit` if that is due, which must give a fit that has observed the lesson.

@@ -1,0 +1,46 @@
+//! `edgetide graph`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{flags, terminal};
+use crate::Control;
+use crate::error::{Result, refuse};
+use crate::graph::{Job, Task};
+use crate::io::TableWriter;
+use crate::report::write_json;
+
+/// Learn from a graph without times: embed its nodes, fill in their features, predict trust
+#[derive(Args)]
+pub(super) struct Command {
+    #[command(subcommand)]
+    task: Task,
+    /// The table to write: .parquet, .arrow or .csv
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Output")]
+    out: Option<PathBuf>,
+    /// Print the figures and the plan as JSON
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+}
+
+impl Command {
+    pub fn run(self, control: &Control) -> Result<()> {
+        if self.out.is_none() && !self.json && !self.task.is_evaluated() {
+            refuse!("the result would be lost; name a file for it with --out");
+        }
+        self.out.iter().try_for_each(|out| flags::refuse_overwrite(self.task.inputs(), out))?;
+        let (writer, mut job) = (self.out.as_deref().map(TableWriter::create).transpose()?, Job::new(self.task));
+        job.wants_table = writer.is_some();
+        let findings = job.run(control)?;
+        if let Some((writer, path)) = writer.zip(self.out) {
+            writer.write_all(findings.table().cloned())?.commit()?;
+            terminal::say(format_args!("wrote {}", path.display()));
+        }
+        if self.json {
+            findings.warnings.iter().for_each(terminal::note);
+            return terminal::print(|out| write_json(&findings, out));
+        }
+        terminal::print(|out| write!(out, "{findings}"))
+    }
+}

@@ -1,0 +1,98 @@
+//! `graph embed`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::{Common, Desk, Findings};
+use crate::error::{Result, refuse};
+use crate::event::Node;
+use crate::io::graph::NodeTable;
+use crate::io::{record_batch, vector_column};
+use crate::learn::deepwalk::{Attributed, DeepWalk};
+use crate::learn::{Adjacency, Grid, Start};
+use crate::report::grouped;
+
+/// Give each node a vector, by Attributed DeepWalk
+#[derive(Args, Serialize)]
+#[command(after_help = "Examples:
+  edgetide graph embed edges.csv --out vectors.parquet
+  edgetide graph embed edges.csv --nodes features.csv --likeness jaccard --q 0.5 --out vectors.csv")]
+pub(crate) struct Embed {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(super) common: Common,
+    /// A table of node and its features, of which some may be missing
+    #[arg(long, value_name = "FILE", help_heading = "Input")]
+    pub(super) nodes: Option<PathBuf>,
+    /// Its columns of features [default: features, or else all but label and split]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes", help_heading = "Input")]
+    features: Vec<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    walk: DeepWalk,
+}
+
+impl NodeTable {
+    /// A row for each of a graph's nodes, all missing for one that the table lacks.
+    pub(super) fn grid(&self, nodes: usize) -> Grid {
+        let mut grid = Grid::from_fn(nodes, self.width, |_| std::iter::repeat(f32::NAN));
+        for (&node, cells) in
+            self.nodes.iter().zip(self.cells.chunks(self.width)).filter(|(node, _)| (**node as usize) < nodes)
+        {
+            grid.set(node as usize, cells.iter().map(|&cell| cell as f32));
+        }
+        grid
+    }
+}
+
+impl Desk<'_> {
+    /// Reads the edges after the table of nodes, if there is one.
+    pub(super) fn undirected(&mut self, listed: Option<&NodeTable>) -> Result<Adjacency> {
+        let pairs = self.edges(None)?.pairs;
+        let graph = Adjacency::undirected(self.roster.len(), pairs);
+        if graph.targets.is_empty() {
+            refuse!("every edge of {} is a loop, so there is nothing to walk on", self.common.edges.display());
+        }
+        let isolated = (0..graph.nodes() as Node).filter(|&node| graph.edges(node).is_empty()).count();
+        if let Some(table) = listed.filter(|table| table.nodes.iter().all(|&node| graph.edges(node).is_empty())) {
+            refuse!("no node of {} has an edge; check that both files spell the ids alike", table.path);
+        }
+        let unlisted = listed.map_or(0, |table| graph.nodes() - table.nodes.len());
+        for (count, what) in
+            [(isolated, "have no edge to another, and so no walk"), (unlisted, "have edges but no row of features")]
+        {
+            self.roster.warnings.extend((count > 0).then(|| format!("{} node(s) {what}", grouped(count as u64))));
+        }
+        Ok(graph)
+    }
+}
+
+impl Embed {
+    pub(super) fn run(&self, mut desk: Desk) -> Result<Findings> {
+        if self.nodes.is_none() && self.walk.needs_features() {
+            refuse!("--feature-start and --feature-penalty need --nodes");
+        }
+        let listed = self.nodes.as_ref().map(|path| desk.nodes("nodes", path, &self.features)).transpose()?;
+        let graph = &desk.undirected(listed.as_ref())?;
+        let features = listed.map(|table| table.grid(graph.nodes()));
+        let given = Attributed { graph, features: features.as_ref(), strengths: None };
+        let (tables, pairs) = self.walk.train(&given, Start::Cold, desk.seed, desk.crew)?;
+        // A node without a walk would otherwise keep its random start.
+        let vector = |node: usize| {
+            tables.0[0].values(node).map(move |value| if graph.edges(node as Node).is_empty() { 0.0 } else { value })
+        };
+        let vectors = vector_column((0..graph.nodes()).flat_map(vector).collect(), self.walk.dimensions);
+        let table = record_batch(vec![
+            ("node", desk.roster.id_column((0..graph.nodes() as Node).collect())),
+            ("vector", vectors),
+        ]);
+        let mut findings = Findings::new(self, desk.roster.warnings)?;
+        findings.show("nodes", graph.nodes());
+        findings.show("edges", graph.targets.len() / 2);
+        findings.show("pairs", pairs);
+        findings.table = Some(table);
+        Ok(findings)
+    }
+}
