@@ -47,7 +47,9 @@ def speed(given: argparse.Namespace) -> None:
     for peer, timing in timings.items():
         theirs = timing.json()
         ratio = pace * theirs["seconds"] / theirs["pairs"]
-        print(f"{peer}: {theirs['pairs']:,} pairs in {theirs['seconds']:.1f} s of work; edgetide is {ratio:.1f} times faster")
+        print(
+            f"{peer}: {theirs['pairs']:,} pairs in {theirs['seconds']:.1f} s of work; edgetide is {ratio:.1f} times faster"
+        )
 
 
 def matrix(path: Path, column: str, nodes: int) -> Any:

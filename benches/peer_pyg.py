@@ -3,6 +3,7 @@
 python benches/peer_pyg.py EVENTS EPOCHS
 """
 
+import functools
 import json
 import statistics
 import sys
@@ -24,8 +25,7 @@ class Timed(TGN):
 
     def fit(self, train: edgetide.Train) -> None:
         self.positives = len(train.events)
-        if not self.seconds:
-            super().fit(train)
+        super().fit(train)
 
     def train_epoch(self, *arguments: Any) -> None:
         began = time.perf_counter()
@@ -47,6 +47,22 @@ class Pairs:
         return self.model.network(*self.model.embed(ends, context.start).chunk(2))
 
 
+class Stopwatch:
+    """Counts the time within a trained model's methods, so that the engine's own is not held against it."""
+
+    def __init__(self, model: Any) -> None:
+        self.seconds = 0.0
+        for name in ("reset", "observe", "score", "score_rows"):
+            if hasattr(model, name):
+                setattr(self, name, functools.partial(self.call, getattr(model, name)))
+
+    def call(self, method: Any, *arguments: Any) -> Any:
+        began = time.perf_counter()
+        answer = method(*arguments)
+        self.seconds += time.perf_counter() - began
+        return answer
+
+
 if __name__ == "__main__":
     events, model, plan = sys.argv[1], Timed(int(sys.argv[2])), {"positives": "events", "destinations": "all"}
     [result] = edgetide.evaluate(events, model, "random", rows=200, **plan).to_dict()["results"]
@@ -57,7 +73,7 @@ if __name__ == "__main__":
     }
     ways: dict[str, Any] = {"pairs": Pairs(model, False), "pairs, embedded once": Pairs(model, True), "rows": model}
     for name, way in ways.items():
-        began = time.perf_counter()
-        edgetide.evaluate(events, way, rows=200, tile=PAIRS_AT_ONCE, **plan)
-        figures[name] = time.perf_counter() - began
+        watch: Any = Stopwatch(way)
+        edgetide.evaluate(events, watch, rows=200, tile=PAIRS_AT_ONCE, **plan)
+        figures[name] = watch.seconds
     print(json.dumps(figures))

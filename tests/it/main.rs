@@ -6,6 +6,7 @@ mod cluster;
 mod dense;
 mod exhaustive;
 mod fetch;
+mod graphs;
 mod inputs;
 mod learned;
 mod live;

@@ -54,7 +54,8 @@ impl Trial {
         // The mean fall in a row's squared error from that of column means, if it is beyond doubt.
         let gain = |imputer: &Imputer, estimates: &Grid| {
             let gain = |row: usize, column: usize| {
-                let guess = imputer.finish([estimates.get(row, column), propagated.get(row, column), means[column]], trial.kind);
+                let guess = imputer
+                    .finish([estimates.get(row, column), propagated.get(row, column), means[column]], trial.kind);
                 let error = |guess: f32| (f64::from(guess) - f64::from(truth.get(row, column))).powi(2);
                 error(trial.kind.round(means[column])) - error(guess)
             };
@@ -62,16 +63,29 @@ impl Trial {
             let Moments { count, mean, squares } = by_row.collect();
             (count >= LEAST_ROWS && mean > LEAST_ERRORS * squares.sqrt() / count).then_some(mean)
         };
-        let (mut judged, donors) = (Vec::new(), DONORS.map(|donors| Imputer { donors, weighted: true, ..Imputer::default() }));
+        let (mut judged, donors) =
+            (Vec::new(), DONORS.map(|donors| Imputer { donors, weighted: true, ..Imputer::default() }));
         for imputer in donors.into_iter().chain([plain]) {
             let (estimates, smoothed) = (imputer.estimate(trial)?, Imputer { smooth: Some(Among::Graph), ..imputer });
-            for (imputer, estimates) in [(imputer, &estimates), (smoothed, &diffusion::smooth(&smoothed, trial, estimates.clone())?)] {
-                let variants = PROPAGATED.map(|propagated| (1..=10).map(move |tenths| Imputer { propagated, trust: tenths as f32 / 10.0, ..imputer }));
-                judged.extend(evidence.crew.map(variants.into_iter().flatten(), |own| Some((gain(&own, estimates)?, own))).into_iter().flatten());
+            for (imputer, estimates) in
+                [(imputer, &estimates), (smoothed, &diffusion::smooth(&smoothed, trial, estimates.clone())?)]
+            {
+                let variants = PROPAGATED.map(|propagated| {
+                    (1..=10).map(move |tenths| Imputer { propagated, trust: tenths as f32 / 10.0, ..imputer })
+                });
+                judged.extend(
+                    evidence
+                        .crew
+                        .map(variants.into_iter().flatten(), |own| Some((gain(&own, estimates)?, own)))
+                        .into_iter()
+                        .flatten(),
+                );
             }
         }
         let Some(&(most, best)) = judged.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(plain) };
-        let mut bolder = judged.into_iter().filter(|&(gain, own)| Imputer { trust: best.trust, ..own } == best && gain >= KEPT_GAIN * most);
+        let mut bolder = judged
+            .into_iter()
+            .filter(|&(gain, own)| Imputer { trust: best.trust, ..own } == best && gain >= KEPT_GAIN * most);
         Ok(bolder.next_back().map_or(best, |(_, own)| own))
     }
 }
