@@ -26,7 +26,7 @@ pub(crate) struct Embed {
     /// A table of node and its features, of which some may be missing
     #[arg(long, value_name = "FILE", help_heading = "Input")]
     pub(super) nodes: Option<PathBuf>,
-    /// Its columns of features [default: features, or else all but label and split]
+    /// Its columns of features [default: features, or else all but label, split and index]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "nodes", help_heading = "Input")]
     features: Vec<String>,
     #[command(flatten)]
@@ -35,13 +35,25 @@ pub(crate) struct Embed {
 }
 
 impl NodeTable {
+    /// What to count each column from. It is 0 unless the values share their first digits, which would use up a float's seven.
+    pub(super) fn origins(&self) -> Vec<f64> {
+        let mut ranges = vec![[f64::NAN; 2]; self.width];
+        for cells in self.cells.chunks(self.width) {
+            ranges.iter_mut().zip(cells).for_each(|(range, &cell)| *range = [range[0].min(cell), range[1].max(cell)]);
+        }
+        ranges
+            .into_iter()
+            .map(|[low, high]| if low.abs() > 256.0 * (high - low).max(1.0) { low } else { 0.0 })
+            .collect()
+    }
+
     /// A row for each of a graph's nodes, all missing for one that the table lacks.
-    pub(super) fn grid(&self, nodes: usize) -> Grid {
+    pub(super) fn grid(&self, nodes: usize, origins: &[f64]) -> Grid {
         let mut grid = Grid::from_fn(nodes, self.width, |_| std::iter::repeat(f32::NAN));
         for (&node, cells) in
             self.nodes.iter().zip(self.cells.chunks(self.width)).filter(|(node, _)| (**node as usize) < nodes)
         {
-            grid.set(node as usize, cells.iter().map(|&cell| cell as f32));
+            grid.set(node as usize, cells.iter().zip(origins).map(|(cell, origin)| (cell - origin) as f32));
         }
         grid
     }
@@ -76,7 +88,7 @@ impl Embed {
         }
         let listed = self.nodes.as_ref().map(|path| desk.nodes("nodes", path, &self.features)).transpose()?;
         let graph = &desk.undirected(listed.as_ref())?;
-        let features = listed.map(|table| table.grid(graph.nodes()));
+        let features = listed.map(|table| table.grid(graph.nodes(), &table.origins()));
         let given = Attributed { graph, features: features.as_ref(), strengths: None };
         let (tables, pairs) = self.walk.train(&given, Start::Cold, desk.seed, desk.crew)?;
         // A node without a walk would otherwise keep its random start.

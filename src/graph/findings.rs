@@ -58,7 +58,16 @@ fn spell(value: &Value) -> String {
     match value {
         Value::Null => metric(None),
         Value::Number(number) => number.as_u64().map_or_else(|| metric(number.as_f64()), grouped),
-        Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(", "),
+        Value::Array(items) => {
+            let more = (items.len() > 12).then(|| "...".into());
+            items
+                .iter()
+                .take(12)
+                .map(|item| spell(item).escape_debug().to_string())
+                .chain(more)
+                .collect::<Vec<_>>()
+                .join(", ")
+        }
         Value::Object(fields) => {
             let set = fields.iter().filter(|(_, value)| !value.is_null() && **value != false);
             let plain = |value: &Value| {

@@ -41,7 +41,7 @@ pub(crate) struct Impute {
     /// A table of node and its features. An empty cell, null, NaN, NA or # is missing
     #[arg(long, value_name = "FILE", help_heading = "Input")]
     pub(super) nodes: PathBuf,
-    /// Its columns of features [default: features, or else all but label and split]
+    /// Its columns of features [default: features, or else all but label, split and index]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Input")]
     features: Vec<String>,
     /// What the features are
@@ -94,7 +94,8 @@ pub(crate) struct Impute {
 
 /// How far some estimates are from the truth.
 struct Errors {
-    truths: Moments,
+    /// By column.
+    truths: Vec<Moments>,
     squares: f64,
     sizes: f64,
     largest: f64,
@@ -104,12 +105,18 @@ struct Errors {
 impl Errors {
     /// Over the cells that `given` lacks and `truth` has.
     fn of(given: &Grid, truth: &Grid, estimate: impl Fn(usize, usize) -> f32) -> Self {
-        let mut all = Self { truths: Moments::default(), squares: 0.0, sizes: 0.0, largest: 0.0, matches: 0.0 };
+        let mut all = Self {
+            truths: vec![Moments::default(); given.width()],
+            squares: 0.0,
+            sizes: 0.0,
+            largest: 0.0,
+            matches: 0.0,
+        };
         for row in 0..given.len() {
             let cells = given.values(row).zip(truth.values(row)).enumerate();
             for (column, (_, truth)) in cells.filter(|(_, (given, truth))| given.is_nan() && !truth.is_nan()) {
                 let size = (f64::from(estimate(row, column)) - f64::from(truth)).abs();
-                all.truths.add(truth.into());
+                all.truths[column].add(truth.into());
                 (all.squares, all.sizes, all.largest) =
                     (all.squares + size * size, all.sizes + size, all.largest.max(size));
                 all.matches += f64::from(size <= 1e-4);
@@ -118,8 +125,12 @@ impl Errors {
         all
     }
 
+    fn count(&self) -> f64 {
+        self.truths.iter().map(|column| column.count).sum()
+    }
+
     fn rmse(&self) -> f64 {
-        (self.squares / self.truths.count).sqrt()
+        (self.squares / self.count()).sqrt()
     }
 }
 
@@ -171,13 +182,13 @@ impl Impute {
     }
 
     /// The table as it was given, with a row more for each node that it lacked.
-    fn completed(&self, table: &NodeTable, filled: &Grid, roster: &Roster) -> Result<RecordBatch> {
+    fn completed(&self, table: &NodeTable, (filled, origins): (&Grid, &[f64]), roster: &Roster) -> Result<RecordBatch> {
         // The table was read first, so a node's number is its row.
         let given =
             |node: usize, column: usize| table.cells.get(node * table.width + column).filter(|cell| !cell.is_nan());
         let cell = |node: usize, column: usize| match given(node, column) {
             Some(&cell) if !self.smooth_observed => cell,
-            _ => filled.get(node, column).into(),
+            _ => origins[column] + f64::from(filled.get(node, column)),
         };
         let rows: UInt32Array =
             (0..filled.len()).map(|node| (node < table.nodes.len()).then_some(node as u32)).collect();
@@ -205,27 +216,22 @@ impl Impute {
         let mut table = desk.nodes("nodes", &self.nodes, &self.features)?;
         self.check_kind(&table, &desk.roster)?;
         let graph = &desk.undirected(Some(&table))?;
-        let mut truth = self.mask.map(|_| table.grid(graph.nodes()));
+        let mut truth = self.mask.map(|_| table.clone());
         if let Some(path) = &self.reference {
             let reference = desk.nodes("reference", path, &self.features)?;
-            let names = |table: &NodeTable| {
-                table
-                    .columns
-                    .iter()
-                    .filter(|own| matches!(own.1, Content::Cells(..)))
-                    .map(|own| own.0.to_lowercase())
-                    .collect::<Vec<_>>()
-            };
+            let names = |table: &NodeTable| table.feature_columns().map(str::to_lowercase).collect::<Vec<_>>();
             if (reference.width, names(&reference)) != (table.width, names(&table)) {
                 return Err(Error::file(
                     reference.path,
                     format!("it must have the features of {}, in their order", table.path),
                 ));
             }
-            truth = Some(reference.grid(graph.nodes()));
+            truth = Some(reference);
         }
         self.mask.iter().try_for_each(|&share| self.hide(&mut table, share, desk.seed.named("mask")))?;
-        let (cells, named) = (&table.grid(graph.nodes()), self.imputer());
+        let origins = &table.origins();
+        let truth = truth.map(|table| table.grid(graph.nodes(), origins));
+        let (cells, named) = (&table.grid(graph.nodes(), origins), self.imputer());
         let counts = cells.column_moments().into_iter().map(|column| column.count as usize);
         let (known, empty) = (counts.clone().sum::<usize>(), counts.filter(|&count| count == 0).count());
         let missing = cells.len() * cells.width() - known;
@@ -253,11 +259,12 @@ impl Impute {
         findings.show("nodes", graph.nodes());
         findings.show("edges", graph.targets.len() / 2);
         findings.show("features", cells.width());
+        findings.show("columns", Vec::from_iter(table.feature_columns()));
         findings.show("filled", missing);
         findings.show("imputer", imputer);
         if let Some(truth) = &truth {
             let (own, means) = (Errors::of(cells, truth, |row, column| filled.get(row, column)), evidence.means());
-            let (count, propagated) = (own.truths.count, plain(Method::Propagation).impute(evidence)?);
+            let (count, propagated) = (own.count(), plain(Method::Propagation).impute(evidence)?);
             findings.show("judged", count as u64);
             findings.show("rmse", own.rmse());
             findings.show("baseline_rmse", Errors::of(cells, truth, |_, column| self.kind.round(means[column])).rmse());
@@ -265,12 +272,12 @@ impl Impute {
                 .show("propagation_rmse", Errors::of(cells, truth, |row, column| propagated.get(row, column)).rmse());
             findings.show("mean_error", own.sizes / count);
             findings.show("largest_error", (count > 0.0).then_some(own.largest));
-            findings.show("r2", 1.0 - own.squares / own.truths.squares);
+            findings.show("r2", 1.0 - own.squares / own.truths.iter().map(|column| column.squares).sum::<f64>());
             findings.show("match_rate", own.matches / count);
             findings.record("match_rate_of_all_cells", (own.matches + known as f64) / (count + known as f64));
         }
         drop(truth);
-        findings.table = Some(self.completed(&table, &filled, &desk.roster)?);
+        findings.table = Some(self.completed(&table, (&filled, origins), &desk.roster)?);
         Ok(findings)
     }
 }

@@ -112,7 +112,7 @@ impl Desk<'_> {
 
     fn nodes(&mut self, flag: &str, path: &Path, features: &[String]) -> Result<NodeTable> {
         let table = self.table(flag);
-        self.roster.read_nodes((path, table), features, self.control)
+        self.roster.read_nodes((path, table), features, self.common.comments, self.control)
     }
 }
 

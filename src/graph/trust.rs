@@ -189,6 +189,8 @@ impl Trust {
             .chain(every.filter(|own| self.ablations && is_other(own)))
             .map(score)
             .collect();
+        // Those that share an embedding are next to each other.
+        scores.sort_by_key(|score| score.variant != self.walk.variant);
         for fold in 0..self.folds {
             let test = sides[0].len() * fold / self.folds..sides[0].len() * (fold + 1) / self.folds;
             let train = sides.each_ref().map(|pairs| [&pairs[..test.start], &pairs[test.end..]].concat());

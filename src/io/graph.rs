@@ -32,6 +32,7 @@ pub(crate) struct Edges {
     pub contexts: Vec<f32>,
 }
 
+#[derive(Clone)]
 pub(crate) struct NodeTable {
     pub path: String,
     pub nodes: Vec<Node>,
@@ -42,6 +43,7 @@ pub(crate) struct NodeTable {
     pub columns: Vec<(String, Content)>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Content {
     /// So many of a row's cells, and whether they were a list.
     Cells(usize, bool),
@@ -141,16 +143,24 @@ impl Roster {
         if edges.pairs.is_empty() { Err(Error::file(&heading.path, "it holds no edges")) } else { Ok(edges) }
     }
 
-    /// The features are the columns `wanted`, or else `features`, or else all but `label` and `split`.
+    /// The features are the columns `wanted`, or else `features`, or else all but `label`, `split` and `index`.
     /// Without a header, the columns are the node, its features and its label.
     pub fn read_nodes(
         &mut self,
         (path, batches): (&Path, Option<Batches>),
         wanted: &[String],
+        comments: Option<bool>,
         control: &Control,
     ) -> Result<NodeTable> {
         let is_header = |fields: &[String]| fields.iter().any(|field| NODE.names.contains(&plain(field).as_str()));
-        let table = open(path, batches, Hints { options: &Options::default(), is_header: &is_header })?;
+        let mut table = open(path, batches, Hints { options: &Options::default(), is_header: &is_header })?;
+        // Other formats refuse the option.
+        if comments.is_some() && table.is_delimited() && path.is_file() {
+            table = Table::open(
+                path,
+                Hints { options: &Options { comments, ..Options::default() }, is_header: &is_header },
+            )?;
+        }
         let heading = table.heading.clone();
         let (node, features) = node_columns(&heading, wanted)?;
         let others =
@@ -199,7 +209,9 @@ fn node_columns(heading: &Heading, wanted: &[String]) -> Result<(usize, Vec<usiz
     }
     let node = heading.usual(&NODE, &[])?.ok_or_else(|| heading.fault("it needs a header with a column named node"))?;
     let is_feature = |&at: &usize| {
-        at != node && !is_row_number(&heading.names[at]) && !["label", "split"].contains(&&*plain(&heading.names[at]))
+        at != node
+            && !is_row_number(&heading.names[at])
+            && !["label", "split", "index"].contains(&&*plain(&heading.names[at]))
     };
     let features: Vec<usize> = match heading.required("features") {
         _ if !wanted.is_empty() => {
@@ -232,6 +244,10 @@ fn width_of(batches: &[Batch], column: usize) -> Result<usize> {
 }
 
 impl NodeTable {
+    pub fn feature_columns(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter(|column| matches!(column.1, Content::Cells(..))).map(|column| column.0.as_str())
+    }
+
     fn fill(&mut self, batches: &[Batch], control: &Control) -> Result<()> {
         if self.nodes.len().saturating_mul(self.width) > MOST_CELLS {
             return Err(Error::file(&self.path, "it has over a billion cells; give fewer features"));

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::Grid;
 use super::lanes::{LANES, Lane, add_scaled, dot, floats, floats_mut};
+use super::{Grid, Moments};
 use crate::crew::Crew;
 use crate::error::Result;
 
@@ -113,9 +113,22 @@ impl Linear {
         Ok(Self::at(&point))
     }
 
+    /// Ridge regression, for targets of any size.
+    pub fn ridge(rows: &Grid, mut examples: Vec<(usize, f32)>, crew: &Crew) -> Result<Self> {
+        let [mean, scale] = examples.iter().map(|example| f64::from(example.1)).collect::<Moments>().mean_and_scale();
+        examples.iter_mut().for_each(|(_, target)| *target = ((f64::from(*target) - mean) * scale) as f32);
+        let Self { mut weights, intercept } = Self::fit(rows, &examples, Loss::Squared, crew)?;
+        let unscaled = |value: f32| if scale > 0.0 { f64::from(value) / scale } else { 0.0 };
+        floats_mut(&mut weights).for_each(|weight| *weight = unscaled(*weight) as f32);
+        Ok(Self { weights, intercept: (mean + unscaled(intercept)) as f32 })
+    }
+
     /// Logistic regression on standardised columns, as weights for the columns as they were. The first rows are the positives.
     pub fn separate(mut rows: Grid, positives: usize, crew: &Crew) -> Result<Self> {
-        let moments = rows.moments();
+        // A column that hardly varies here would get a weight that is wild elsewhere.
+        let moments = Vec::from_iter(
+            rows.moments().into_iter().map(|[mean, scale]| [mean, if scale < 1e4 { scale } else { 0.0 }]),
+        );
         for row in rows.rows_mut() {
             floats_mut(row).zip(&moments).for_each(|(value, [mean, scale])| *value = (*value - mean) * scale);
         }

@@ -249,7 +249,8 @@ mod tests {
         let graph = &Adjacency::directed(600, (1..300).map(|dst| Pair { src: 0, dst }));
         let contexts = Grid::from_fn(299, 2, |edge| [(edge % 2) as f32, 0.0]);
         let trained = |words| settings(words).train(graph, &contexts, Start::Cold, Seed(0), &crew()).unwrap().0;
-        let [before, after] = ["walks=1 drop-short-walks=true dimensions=2", "walks=200 dimensions=2"].map(trained);
+        let [before, after] =
+            ["walks=1 drop-short-walks=true dimensions=2", "walks=200 dimensions=2 rate=0.0001"].map(trained);
         let change = |node| after.tables.0[1].get(node, 0) - before.tables.0[1].get(node, 0);
         assert!((0..300).all(|node| change(node) >= 0.0) && (300..600).all(|node| change(node) <= 0.0));
         assert!((300..600).filter(|&node| change(node) < 0.0).count() > 200);

@@ -8,8 +8,6 @@ use crate::error::{Result, refuse};
 use crate::event::Node;
 use crate::seed::{Rng, Seed};
 
-/// After this many rejections, a step weighs every edge instead.
-const TRIES: usize = 12;
 const STARTS_A_TASK: usize = 256;
 /// All walks are held at once, at four bytes a step.
 const MOST_STEPS: usize = 1 << 31;
@@ -84,7 +82,8 @@ impl<'a> Walker<'a> {
         let edges = Some(self.graph.edges(node)).filter(|edges| !edges.is_empty())?;
         let propose = |rng: &mut Rng| edges.start + draw(&self.aliases[edges.clone()], rng);
         let Some((bias, (before, by))) = self.bias.zip(came) else { return Some(propose(rng)) };
-        let mut tries = (0..TRIES.min(edges.len())).map(|_| (propose(rng), rng.random::<f32>()));
+        // After as many rejections as there are edges, weighing them all costs no more.
+        let mut tries = (0..edges.len()).map(|_| (propose(rng), rng.random::<f32>()));
         if let Some((edge, _)) = tries.find(|&(edge, chance)| chance < bias(before, by, edge)) {
             return Some(edge);
         }

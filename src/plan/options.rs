@@ -51,6 +51,8 @@ settings! {
         ///   :width=N, :layers=N, :neighbours=N, :walks=N, :length=N   ...their size
         /// deepwalk, trust2vec      embeddings of the past, with the ranker's settings and the flags of graph embed or trust
         ///   :half-life=D             ...in which an event counts half after D [default: a tenth of the past]
+        ///   :attributes=true         ...for deepwalk, with the features of --nodes
+        ///   :categories=K            ...for trust2vec, where an event's one feature is its category
         /// random                   a seeded hash
         /// embedding:path=F         the dot product of stored vectors [,similarity=cosine][,missing=SCORE]
         #[arg(long, short, value_name = "SPEC", verbatim_doc_comment)]
@@ -85,7 +87,7 @@ settings! {
         #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Input")]
         features: Vec<String>,
         /// A table of node and its features, for deepwalk:attributes=true and for Python and Rust models
-        #[arg(long, value_name = "FILE", hide = true, help_heading = "Input")]
+        #[arg(long, value_name = "FILE", help_heading = "Input")]
         nodes: Option<PathBuf>,
         /// How the events are stored [default: told from the contents]
         #[arg(long, help_heading = "Input")]

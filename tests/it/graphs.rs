@@ -58,7 +58,7 @@ fn try_job(folder: &Folder, name: &str, settings: &str) -> edgetide::Result<Find
 }
 
 fn job(folder: &Folder, name: &str, settings: &str) -> Findings {
-    try_job(folder, name, &format!("{SMALL} {settings}")).unwrap_or_else(|error| panic!("{settings}: {error}"))
+    try_job(folder, name, &format!("{SMALL} walks=12 {settings}")).unwrap_or_else(|error| panic!("{settings}: {error}"))
 }
 
 fn vectors(findings: &Findings) -> Vec<Vec<f64>> {
@@ -194,6 +194,27 @@ fn imputers_beat_column_means_and_the_default_is_never_worse() {
 }
 
 #[test]
+fn large_values_keep_their_last_digits_and_a_lone_node_gets_the_mean() {
+    let value = |node: usize| 1.7e12 + (node % GROUPS) as f64;
+    let folder = folder(|node, column| match column {
+        _ if node % 3 == 0 => String::new(),
+        0 => value(node).to_string(),
+        _ => (1e8 * (10 + node % GROUPS) as f64).to_string(),
+    });
+    for method in ["", "method=regression", "propagated=1"] {
+        let findings = job(&folder, "impute", &format!("nodes=nodes.csv {method}"));
+        let (near, large) = (column(&findings, "a"), column(&findings, "b"));
+        let mean =
+            |error: &dyn Fn(usize) -> f64| (0..NODES).step_by(3).map(|node| error(node).abs()).sum::<f64>() / 100.0;
+        assert!(
+            mean(&|node| near[node] - value(node)) < 1.0
+                && mean(&|node| large[node] / 1e8 - (10 + node % GROUPS) as f64) < 1.0
+        );
+        assert!((near[NODES] - 1.7e12 - 4.5).abs() < 0.01 && (large[NODES] / 14.5e8 - 1.0).abs() < 1e-4, "{method}");
+    }
+}
+
+#[test]
 fn the_originals_text_format_and_a_reference_are_read() {
     let folder = folder(by_group);
     let edges: String = grouped(0, 2400).iter().map(|(src, dst, _)| format!("{src} {dst}\n")).collect();
@@ -256,7 +277,7 @@ fn the_command_writes_tables_that_are_read_back_and_refuses_bad_input() {
     folder
         .file("hub.csv", format!("from;to\n{}", String::from_iter((1..3000).map(|leaf| format!("hub;leaf {leaf}\n")))));
     succeed(&mut within("graph embed hub.csv --walks 1 --length 4 --dimensions 4 --p 2 --out hub.parquet"));
-    for job in ["embed edges.csv --length 10 --walks 4", "trust edges.csv --folds 0"] {
+    for job in ["embed edges.csv --length 30 --window 3", "trust edges.csv --folds 0"] {
         succeed(&mut within(&format!("graph {job} --dimensions 16 --out vectors.csv")));
         let report = parsed(&succeed(&mut within("eval events.csv -m embedding:path=vectors.csv --json")));
         assert!(summary(&report[0], 0, "auc") > 0.8, "{job}");
@@ -341,7 +362,7 @@ fn as_models_they_never_see_the_future_and_resume_while_they_forget() {
     let report = parsed(&succeed(&mut with_input(&folder, &format!("eval {flags} --json"), &input)));
     assert!(parsed(&std::fs::read_to_string(folder.path("out.jsonl")).unwrap()) == lines_of(&report[0], 0));
     for seed in 0..30 {
-        let case = crate::exhaustive::Case::new(seed, [8, 60, 300][seed as usize % 3] + 40, 12);
+        let case = crate::exhaustive::Case::new(seed, [50, 90, 300][seed as usize % 3], 12);
         run(&case.events, &(case.settings + &models("model=").concat()));
     }
 }

@@ -13,7 +13,7 @@ use crate::support::*;
 
 /// Each at its smallest, with more settings after a comma.
 fn small(more: &str) -> [String; 5] {
-    ["jodie:", "dyrep:neighbours=3,", "tgat:neighbours=3,", "tgn:neighbours=3,", "cawn:walks=4,"]
+    ["jodie:", "dyrep:neighbours=3,", "tgat:neighbours=3,", "tgn:neighbours=3,", "cawn:walks=12,"]
         .map(|model| format!("{model}width=16,rate=0.01,{more}"))
 }
 

@@ -12,7 +12,7 @@ use crate::error::Result;
 const LARGEST: f64 = 1e15;
 
 impl Column<'_> {
-    /// Hands over each row's numbers, with NaN for a missing one. A row that is missing whole has none.
+    /// Hands over each row's numbers, with NaN for a missing one. A row that is missing whole has none, or is left out.
     ///
     /// Text holds one number or a list. `#`, `NA` and their like, or nothing, stand for a missing one.
     pub fn rows_with_gaps(&self, mut take: impl FnMut(usize, &[f64]) -> Result<()>) -> Result<()> {
@@ -24,6 +24,9 @@ impl Column<'_> {
             }
             None => take(row, values),
         };
+        if kind.is_null() {
+            return Ok(());
+        }
         let is_list = matches!(kind, DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..));
         let cast = self.cast(&match kind {
             _ if is_list => DataType::new_large_list(DataType::Float64, true),

@@ -107,9 +107,7 @@ impl Table {
                 format => Self::from_text(&name, bytes, format, hints)?,
             };
             let Options { delimiter, header, comments, quotes, .. } = hints.options;
-            if !matches!(table.body, Body::Delimited(..))
-                && (delimiter.is_some() || header.or(*comments).or(*quotes).is_some())
-            {
+            if !table.is_delimited() && (delimiter.is_some() || header.or(*comments).or(*quotes).is_some()) {
                 return Err(Error::file(
                     &name,
                     "--delimiter, --header, --comments and --quotes are for delimited text, which this is not",
@@ -142,6 +140,10 @@ impl Table {
             Body::Delimited(text, layout)
         };
         Ok(Self { heading: Arc::new(heading), body })
+    }
+
+    pub(super) fn is_delimited(&self) -> bool {
+        matches!(self.body, Body::Delimited(..))
     }
 
     pub(super) fn parquet(&self) -> Option<&Arc<ParquetFile>> {

@@ -11,7 +11,8 @@ use crate::learn::{Adjacency, Grid};
 use crate::matrix::vectorised;
 use crate::seed::Seed;
 
-const MOST_EXACT_STEPS: u128 = 1_000_000_000;
+/// The exact index may take this many steps, or in a warm refresh, which recurs, this many an edge.
+const MOST_EXACT_STEPS: [u128; 2] = [1_000_000_000, 256];
 const HASHES: usize = 128;
 const NODES_A_TASK: usize = 256;
 
@@ -150,13 +151,20 @@ fn estimated(graph: &Adjacency, seed: Seed, crew: &Crew) -> Result<Vec<f32>> {
     })
 }
 
-pub(super) fn of_structure(graph: &Adjacency, structure: Structure, seed: Seed, crew: &Crew) -> Result<Vec<f32>> {
+pub(super) fn of_structure(
+    graph: &Adjacency,
+    structure: Structure,
+    is_warm: bool,
+    seed: Seed,
+    crew: &Crew,
+) -> Result<Vec<f32>> {
+    let most = if is_warm { MOST_EXACT_STEPS[1] * graph.targets.len() as u128 } else { MOST_EXACT_STEPS[0] };
     let degree = |node: Node| graph.edges(node).len() as u128;
     let steps = || graph.pairs().map(|pair| degree(pair.src) * degree(pair.dst) / 2).sum::<u128>();
     match structure {
         Structure::OneHop => exact(graph, false, crew),
         Structure::Minhash => estimated(graph, seed, crew),
-        Structure::Auto if steps() > MOST_EXACT_STEPS => estimated(graph, seed, crew),
+        Structure::Auto if steps() > most => estimated(graph, seed, crew),
         Structure::Auto | Structure::TwoHops => exact(graph, true, crew),
     }
 }
@@ -191,7 +199,7 @@ mod tests {
         let hub = (1..150).map(|src| Pair { src, dst: 599 });
         let graph = &Adjacency::undirected(600, random_pairs(600, 1500, 0).into_iter().chain(hub));
         let [one, two, estimate] = [Structure::OneHop, Structure::TwoHops, Structure::Minhash]
-            .map(|structure| of_structure(graph, structure, Seed(0), &crew()).unwrap());
+            .map(|structure| of_structure(graph, structure, false, Seed(0), &crew()).unwrap());
         for (Pair { src, dst }, got) in graph.pairs().zip(one) {
             let [own, other] = [src, dst].map(|node| graph.neighbours(node));
             let shared = own.iter().filter(|node| other.contains(node)).count();

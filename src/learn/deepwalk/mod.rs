@@ -136,14 +136,21 @@ impl DeepWalk {
     }
 
     /// The walks, and how alike each edge's ends' features are.
-    fn walk(&self, given: &Attributed, starts: &[Node], seed: Seed, crew: &Crew) -> Result<(Walks, Vec<f32>)> {
+    fn walk(
+        &self,
+        given: &Attributed,
+        starts: &[Node],
+        is_warm: bool,
+        seed: Seed,
+        crew: &Crew,
+    ) -> Result<(Walks, Vec<f32>)> {
         let (graph, edges, fusion) = (given.graph, given.graph.targets.len(), self.fusion as f32);
         let alike = given
             .features
             .map_or_else(|| Ok(vec![0.0; edges]), |own| fusion::of_features(graph, own, self.likeness, crew))?;
         let mut weights = vec![1.0; edges];
         if !self.unweighted {
-            let near = fusion::of_structure(graph, self.structure, seed.named("hashes"), crew)?;
+            let near = fusion::of_structure(graph, self.structure, is_warm, seed.named("hashes"), crew)?;
             weights = alike.iter().zip(near).map(|(alike, near)| fusion * alike + (1.0 - fusion) * near).collect();
         }
         weights.iter_mut().zip(given.strengths.unwrap_or_default()).for_each(|(weight, strength)| *weight *= strength);
@@ -177,7 +184,8 @@ impl DeepWalk {
     /// The tables, and the number of pairs that they were trained on.
     pub fn train(&self, given: &Attributed, start: Start, seed: Seed, crew: &Crew) -> Result<(Tables, usize)> {
         let (graph, mut tables) = (given.graph, self.initial(given, seed.named("start")));
-        let (walks, alike) = self.walk(given, &start.apply(&mut tables), seed, crew)?;
+        let is_warm = matches!(start, Start::Warm { .. });
+        let (walks, alike) = self.walk(given, &start.apply(&mut tables), is_warm, seed, crew)?;
         let (mut visits, mut pairs) = (vec![0u32; graph.nodes()], 0);
         for walk in walks.iter() {
             walk.iter().for_each(|&node| visits[node as usize] += 1);
@@ -235,7 +243,7 @@ mod tests {
             let settings: DeepWalk =
                 crate::plan::parse(settings.map(|(name, value)| (name, [value.to_string()]))).unwrap();
             let given = Attributed { graph, features: Some(&features), strengths: None };
-            let (walks, _) = settings.walk(&given, &Vec::from_iter(0..14), Seed(1), &crew()).unwrap();
+            let (walks, _) = settings.walk(&given, &Vec::from_iter(0..14), false, Seed(1), &crew()).unwrap();
             assert_frequencies(graph, &walks, |before, Pair { src, dst }| {
                 let equal =
                     features.values(src as usize).zip(features.values(dst as usize)).filter(|(a, b)| a == b).count();

@@ -50,7 +50,8 @@ impl Trial {
             Some((row, (0..truth.width()).filter(is_hidden).collect::<Vec<_>>()))
                 .filter(|(_, columns)| !columns.is_empty())
         };
-        let (hidden, propagated) = (Vec::from_iter(self.rows.iter().filter_map(hidden)), diffusion::propagate(trial)?);
+        let (hidden, propagated) =
+            (Vec::from_iter(self.rows.iter().filter_map(hidden)), diffusion::propagate_around_means(trial)?);
         // The mean fall in a row's squared error from that of column means, if it is beyond doubt.
         let gain = |imputer: &Imputer, estimates: &Grid| {
             let gain = |row: usize, column: usize| {

@@ -2,6 +2,7 @@
 
 use super::donors::{Nearest, Space};
 use super::{Among, Evidence, Imputer};
+use crate::crew::Crew;
 use crate::error::Result;
 use crate::event::Node;
 use crate::learn::Grid;
@@ -9,19 +10,25 @@ use crate::learn::lanes::{Lane, add_scaled, floats, floats_mut};
 use crate::matrix::vectorised;
 
 const PROPAGATION_ROUNDS: usize = 40;
-/// Rounds end once no cell changes by this much.
+/// Smoothing ends once no cell changes by this much.
 const SETTLED: f32 = 1e-6;
 const NODES_A_TASK: usize = 256;
 
 /// For each node, the weight of each node that it hears.
 type Links = Vec<Vec<(f32, usize)>>;
 
-/// `clamps` keeps the cells that were there as they are.
-fn diffuse(mut values: Grid, links: &Links, rounds: usize, clamps: bool, evidence: Evidence) -> Result<Grid> {
-    let mut next = values.clone();
+/// The cells that `fixed` has stay as they are there. Rounds end once no cell changes by more than `settled`.
+fn diffuse(
+    mut values: Grid,
+    links: &Links,
+    (rounds, settled): (usize, f32),
+    fixed: Option<&Grid>,
+    crew: &Crew,
+) -> Result<Grid> {
+    let (mut next, clamps) = (values.clone(), fixed.is_some());
     for round in 0..rounds {
         let mut rows: Vec<_> = next.rows_mut().enumerate().collect();
-        let changes = evidence.crew.map(rows.chunks_mut(NODES_A_TASK), |rows| {
+        let changes = crew.map(rows.chunks_mut(NODES_A_TASK), |rows| {
             vectorised(
                 #[inline(always)]
                 || {
@@ -31,11 +38,12 @@ fn diffuse(mut values: Grid, links: &Links, rounds: usize, clamps: bool, evidenc
                         for &(weight, other) in &links[*node] {
                             add_scaled(row, weight, values.row(other));
                         }
-                        let cells =
-                            floats_mut(row).zip(floats(evidence.cells.row(*node))).zip(floats(values.row(*node)));
+                        let cells = floats_mut(row)
+                            .zip(floats(fixed.unwrap_or(&values).row(*node)))
+                            .zip(floats(values.row(*node)));
                         for ((new, given), old) in cells {
                             *new = if clamps & !given.is_nan() { given } else { *new };
-                            is_changed |= (*new - old).abs() >= SETTLED;
+                            is_changed |= (*new - old).abs() > settled;
                         }
                     }
                     is_changed
@@ -43,7 +51,7 @@ fn diffuse(mut values: Grid, links: &Links, rounds: usize, clamps: bool, evidenc
             )
         });
         std::mem::swap(&mut values, &mut next);
-        evidence.crew.show("diffusing", round, rounds)?;
+        crew.show("diffusing", round, rounds)?;
         if !changes.contains(&true) {
             break;
         }
@@ -52,13 +60,30 @@ fn diffuse(mut values: Grid, links: &Links, rounds: usize, clamps: bool, evidenc
 }
 
 /// As Rossi et al. define it, so a cell that nothing reaches is 0.
-pub(super) fn propagate(evidence: Evidence) -> Result<Grid> {
-    let (graph, mut values) = (evidence.graph, evidence.cells.clone());
+pub(super) fn propagate(evidence: Evidence, cells: &Grid) -> Result<Grid> {
+    let (graph, mut values) = (evidence.graph, cells.clone());
     values.rows_mut().flat_map(floats_mut).filter(|cell| cell.is_nan()).for_each(|cell| *cell = 0.0);
     let root = |node: Node| (graph.edges(node).len() as f32).sqrt();
     let heard =
         |node| graph.neighbours(node).iter().map(|&other| (1.0 / (root(node) * root(other)), other as usize)).collect();
-    diffuse(values, &(0..graph.nodes() as Node).map(heard).collect(), PROPAGATION_ROUNDS, true, evidence)
+    diffuse(
+        values,
+        &(0..graph.nodes() as Node).map(heard).collect(),
+        (PROPAGATION_ROUNDS, 0.0),
+        Some(cells),
+        evidence.crew,
+    )
+}
+
+/// The same for the distances from the columns' means, so that a cell that nothing reaches is its column's mean.
+pub(super) fn propagate_around_means(evidence: Evidence) -> Result<Grid> {
+    let means = evidence.means();
+    let moved = |grid: &Grid, sign: f32| {
+        Grid::from_fn(grid.len(), grid.width(), |row| {
+            grid.values(row).zip(&means).map(move |(cell, mean)| cell + sign * mean)
+        })
+    };
+    Ok(moved(&propagate(evidence, &moved(evidence.cells, -1.0))?, 1.0))
 }
 
 pub(super) fn smooth(imputer: &Imputer, evidence: Evidence, values: Grid) -> Result<Grid> {
@@ -83,5 +108,11 @@ pub(super) fn smooth(imputer: &Imputer, evidence: Evidence, values: Grid) -> Res
                 .extend(list.into_iter().map(|(weight, other)| ((1.0 - imputer.smooth_keep) * weight / sum, other)));
         }
     }
-    diffuse(values, &links, imputer.smooth_rounds, !imputer.smooth_observed, evidence)
+    diffuse(
+        values,
+        &links,
+        (imputer.smooth_rounds, SETTLED),
+        (!imputer.smooth_observed).then_some(evidence.cells),
+        evidence.crew,
+    )
 }

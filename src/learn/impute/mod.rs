@@ -127,11 +127,13 @@ impl Evidence<'_> {
         let columns = self.crew.map(0..self.cells.width(), |column| -> Result<_> {
             let cells = self.embedded().map(|node| (node, self.cells.get(node, column)));
             let (missing, examples): (Vec<_>, Vec<_>) = cells.partition(|cell| cell.1.is_nan());
-            let loss = if self.kind == Kind::Bool { Loss::Logistic } else { Loss::Squared };
+
             self.crew.show("regressing", column, self.cells.width())?;
-            (!missing.is_empty() && !examples.is_empty())
-                .then(|| Linear::fit(self.embedding, &examples, loss, self.crew))
-                .transpose()
+            match self.kind {
+                _ if missing.is_empty() || examples.is_empty() => Ok(None),
+                Kind::Bool => Linear::fit(self.embedding, &examples, Loss::Logistic, self.crew).map(Some),
+                Kind::Float | Kind::Int => Linear::ridge(self.embedding, examples, self.crew).map(Some),
+            }
         });
         let columns = columns.into_iter().collect::<Result<Vec<_>>>()?;
         for node in self.embedded() {
@@ -155,7 +157,7 @@ impl Imputer {
         match self.method {
             Method::Donors => donors::donate(self, evidence, &mut filled)?,
             Method::Regression => evidence.regress(&mut filled)?,
-            Method::Propagation => filled = diffusion::propagate(evidence)?,
+            Method::Propagation => filled = diffusion::propagate(evidence, evidence.cells)?,
             Method::Means => {}
         }
         for row in filled.rows_mut() {
@@ -173,7 +175,7 @@ impl Imputer {
     /// The cells that were there stay as they are, unless they are smoothed too.
     pub fn impute(&self, evidence: Evidence) -> Result<Grid> {
         let (mut filled, means) = (self.estimate(evidence)?, evidence.means());
-        let propagated = (self.propagated > 0.0).then(|| diffusion::propagate(evidence)).transpose()?;
+        let propagated = (self.propagated > 0.0).then(|| diffusion::propagate_around_means(evidence)).transpose()?;
         for (node, row) in filled.rows_mut().enumerate() {
             let cells = floats_mut(row).zip(evidence.cells.values(node)).enumerate();
             for (column, (cell, _)) in cells.filter(|(_, (_, given))| given.is_nan() || self.smooth_observed) {

@@ -99,6 +99,11 @@ impl<F: Fit> Learner<F> {
         Ok(())
     }
 
+    /// Before the start, the weights of `load=`.
+    pub fn loaded(&self) -> Option<&F::Weights> {
+        self.proven.as_deref()
+    }
+
     /// A duration in this run's ticks.
     pub fn ticks(&self, duration: &str) -> Outcome<f64> {
         self.tutor.setup.ok_or("it was not started")?.ticks(duration)

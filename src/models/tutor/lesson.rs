@@ -147,14 +147,23 @@ impl<'a, F> Lesson<'a, F> {
         }
     }
 
-    /// A hash of all that a fit can depend on: the lesson, the nodes' ids, and what `model` holds.
+    /// A hash of all that a fit can depend on: the lesson, the nodes' ids and features, and what `model` holds.
     pub(super) fn digest(&self, model: impl Serialize, context: &Context) -> postcard::Result<u128>
     where
         F: Serialize,
     {
         let nodes = self.events.iter().map(|event| event.pair.src.max(event.pair.dst) + 1).max().unwrap_or(0);
         let ids: Vec<u64> = (0..nodes).map(|node| context.id_hash(node)).collect();
-        let whole = (model, self.events, ids, self.length, self.seed.0, self.course, self.end);
+        let whole = (
+            model,
+            self.events,
+            ids,
+            context.node_features.map(crate::io::Vectors::digest),
+            self.length,
+            self.seed.0,
+            self.course,
+            self.end,
+        );
         let hasher = postcard::to_io(&whole, BufWriter::new(Xxh3Default::new()))?.into_inner();
         Ok(hasher.map_err(|_| postcard::Error::SerializeBufferFull)?.digest128())
     }

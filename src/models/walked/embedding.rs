@@ -33,7 +33,7 @@ impl Embedding {
         snapshot: &Snapshot,
         earlier: Option<&Self>,
         seed: Seed,
-        (context, has_attributes): (&Context, bool),
+        context: &Context,
     ) -> Result<Self> {
         let mut nodes: Vec<Node> = snapshot.ties.keys().flat_map(|pair| [pair.src, pair.dst]).collect();
         nodes.sort_unstable();
@@ -58,7 +58,7 @@ impl Embedding {
             }
         });
         let vectors = match method {
-            Method::Deepwalk(settings) => {
+            Method::Deepwalk { settings, attributes } => {
                 let graph = &Adjacency::undirected(nodes.len(), ties().map(|(pair, _)| pair));
                 let mut strengths = vec![0.0; graph.targets.len()];
                 for (Pair { src, dst }, tie) in ties() {
@@ -68,7 +68,7 @@ impl Embedding {
                     edges.for_each(|edge| strengths[edge] += snapshot.sums(tie).next().unwrap_or(0.0));
                 }
                 let known = |row: usize| context.node_features(nodes[row]);
-                let width = (0..nodes.len()).filter(|_| has_attributes).find_map(known).map(<[f32]>::len);
+                let width = (0..nodes.len()).filter(|_| *attributes).find_map(known).map(<[f32]>::len);
                 let cells = |row| known(row).unwrap_or_default().iter().copied().chain(std::iter::repeat(f32::NAN));
                 let features = width.map(|width| Grid::from_fn(nodes.len(), width, cells));
                 let given = Attributed { graph, features: features.as_ref(), strengths: Some(&strengths) };

@@ -107,13 +107,8 @@ impl<'a> View<'a> {
 }
 
 /// The head learns to tell the latest events from an embedding of those before them.
-pub(super) fn fit(
-    method: &Method,
-    half_life: Option<f64>,
-    lesson: &Lesson,
-    scene: (&Context, bool),
-) -> Outcome<Weights> {
-    let (events, crew, rng) = (lesson.events, scene.0.crew, &mut lesson.seed.named("head").rng());
+pub(super) fn fit(method: &Method, half_life: Option<f64>, lesson: &Lesson, context: &Context) -> Outcome<Weights> {
+    let (events, crew, rng) = (lesson.events, context.crew, &mut lesson.seed.named("head").rng());
     let (half_life, features) = (
         half_life.unwrap_or(HALF_LIFE * lesson.span().max(1.0)),
         events.first().map_or(0, |event| event.features.len()),
@@ -148,7 +143,7 @@ pub(super) fn fit(
     if positives.len().min(pairs.len() - positives.len()) < LEAST_POSITIVES {
         return Ok(weights);
     }
-    let embedding = Embedding::new(method, &snapshot, None, lesson.seed, scene)?;
+    let embedding = Embedding::new(method, &snapshot, None, lesson.seed, context)?;
     let view = View::new(&snapshot, &embedding, &weights);
     let rows =
         crew.map(pairs.chunks(1024), |pairs| pairs.iter().map(|&pair| view.figures(pair)).collect::<Vec<_>>()).concat();

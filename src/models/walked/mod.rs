@@ -24,7 +24,10 @@ type Lesson<'a> = tutor::Lesson<'a, Box<[f32]>>;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Method {
-    Deepwalk(DeepWalk),
+    Deepwalk {
+        settings: DeepWalk,
+        attributes: bool,
+    },
     /// With categories, an event's one feature is the number of its category.
     Trust2vec {
         settings: Trust2Vec,
@@ -44,13 +47,15 @@ pub(super) fn build(spec: &mut Spec) -> Result<Entrant> {
     let (mut learner, half_life) = (Learner::<Fitted>::new(spec)?, (spec.take("half-life"), None));
     learner.needs.weights = false;
     let method = if spec.name() == "deepwalk" {
-        let has_attributes = spec.switch("attributes", false)?;
+        let attributes = spec.switch("attributes", false)?;
         let settings: DeepWalk = spec.take_flags()?;
-        if settings.needs_features() && !has_attributes {
+        if settings.needs_features() && !attributes {
             return Err(spec.fault("feature-start and feature-penalty need attributes=true, and --nodes"));
         }
-        (learner.needs.features, learner.needs.node_features) = (false, has_attributes);
-        Method::Deepwalk(settings)
+        let loaded =
+            learner.loaded().is_some_and(|own| matches!(own.method, Method::Deepwalk { attributes: true, .. }));
+        (learner.needs.features, learner.needs.node_features) = (false, attributes || loaded);
+        Method::Deepwalk { settings, attributes }
     } else {
         Method::Trust2vec {
             categories: spec.number("categories", 0, 0..=MOST_CATEGORIES)?,
@@ -65,12 +70,14 @@ impl Walked {
         if let Some(text) = self.half_life.0.take() {
             self.half_life.1 = Some(self.learner.ticks(&text).map_err(|problem| format!("half-life: {problem}"))?);
         }
-        let has_attributes = self.learner.needs.node_features;
+        if self.learner.needs.node_features && context.node_features.is_none() {
+            return Err("it reads the nodes' features; name their table with --nodes".into());
+        }
         let fitted = self.learner.ready(context, |lesson| {
-            let weights = head::fit(&self.method, self.half_life.1, lesson, (context, has_attributes))?;
+            let weights = head::fit(&self.method, self.half_life.1, lesson, context)?;
             Learner::replayed(weights.into(), lesson, context)
         })?;
-        fitted.refresh(context, has_attributes)?;
+        fitted.refresh(context)?;
         Ok(fitted)
     }
 }

@@ -38,7 +38,7 @@ impl Fit for Fitted {
 
     fn is_sound(weights: &Weights) -> bool {
         let is_allowed = match &weights.method {
-            Method::Deepwalk(settings) => is_allowed(settings),
+            Method::Deepwalk { settings, .. } => is_allowed(settings),
             Method::Trust2vec { settings, categories } => {
                 is_allowed(settings) && weights.features.max(*categories) <= MOST_CATEGORIES
             }
@@ -78,18 +78,12 @@ impl Fit for Fitted {
 }
 
 impl Fitted {
-    pub fn refresh(&mut self, context: &Context, has_attributes: bool) -> Result<()> {
+    pub fn refresh(&mut self, context: &Context) -> Result<()> {
         let Self { weights, snapshot, embedding, foreseen } = self;
         let is_stale =
             |own: &Arc<Embedding>| (snapshot.observed - own.observed) * PAIRS_AN_EVENT > snapshot.ties.len() as u64;
         if foreseen.is_none() && embedding.as_ref().is_none_or(is_stale) {
-            let new = Embedding::new(
-                &weights.method,
-                snapshot,
-                embedding.as_deref(),
-                Seed(weights.seed),
-                (context, has_attributes),
-            );
+            let new = Embedding::new(&weights.method, snapshot, embedding.as_deref(), Seed(weights.seed), context);
             *foreseen = Some(new?.into());
         }
         if !context.is_forecast {

@@ -37,7 +37,7 @@ impl Snapshot {
     /// `features` is the number that each event has.
     pub fn new(method: &Method, half_life: f64, features: usize) -> Self {
         let categories = match *method {
-            Method::Deepwalk(_) => (0, false),
+            Method::Deepwalk { .. } => (0, false),
             // Without any context, all events are of one category.
             Method::Trust2vec { categories: 0, .. } => (features.max(1), features == 0),
             Method::Trust2vec { categories, .. } => (categories, true),
