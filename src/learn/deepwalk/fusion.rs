@@ -15,6 +15,8 @@ use crate::seed::Seed;
 const MOST_EXACT_STEPS: [u128; 2] = [1_000_000_000, 256];
 const HASHES: usize = 128;
 const NODES_A_TASK: usize = 256;
+/// Skip-gram never leaves the span of its start, which a few features alone would keep narrow.
+const RANDOM_PART: f32 = 0.3;
 
 /// For each edge, a function that does not mind the order of its ends. It is given a node and its neighbours above it.
 fn by_edge(graph: &Adjacency, crew: &Crew, of: impl Fn(Node, &[Node], &mut Vec<f32>) + Sync) -> Result<Vec<f32>> {
@@ -169,7 +171,7 @@ pub(super) fn of_structure(
     }
 }
 
-/// Replaces each vector by a Gaussian projection of the node's standardised features, at the size that it had.
+/// Turns each vector towards a Gaussian projection of the node's standardised features, at the size that it had.
 pub(super) fn project(features: &Grid, vectors: &mut Grid, seed: Seed) {
     let (moments, width, mut rng) = (features.moments(), vectors.width(), seed.rng());
     let mut gaussian =
@@ -185,7 +187,10 @@ pub(super) fn project(features: &Grid, vectors: &mut Grid, seed: Seed) {
     }
     let (projected, length) = (projected.normalised(), (12.0 * width as f32).sqrt().recip());
     for node in (0..projected.len()).filter(|&node| projected.values(node).any(|value| value != 0.0)) {
-        vectors.set(node, projected.values(node).map(|value| value * length));
+        let mixed = projected.values(node).zip(vectors.values(node)).map(|(own, start)| {
+            own * length * (1.0 - RANDOM_PART.powi(2)).sqrt() + start * RANDOM_PART
+        });
+        vectors.set(node, mixed.collect::<Vec<_>>());
     }
 }
 
