@@ -88,6 +88,6 @@ if __name__ == "__main__":
     parser.add_argument("--walks", type=int)
     parser.add_argument("--length", type=int)
     parser.add_argument("--runs", type=int, default=3, help="each of edgetide's times is the median of this many")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     SCRATCH.mkdir(parents=True, exist_ok=True)
     {"speed": speed, "quality": quality}[arguments.job](arguments)

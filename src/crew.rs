@@ -39,11 +39,28 @@ impl Crew {
         Self { threads, pool: OnceLock::new(), control }
     }
 
+    fn pool(&self) -> Option<&ThreadPool> {
+        let start = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
+        (self.threads > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten()
+    }
+
+    /// A crew of the caller alone.
+    pub fn alone(&self) -> Self {
+        Self::new(1, self.control.clone())
+    }
+
+    /// Does work with many short maps on one of the threads, so that none of them waits for a thread to wake.
+    pub fn within<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        match self.pool() {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+
     /// The outcomes are in the order of the items, whichever thread made them.
     pub fn map<T: Send, U: Send>(&self, items: impl IntoIterator<Item = T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
         let items: Vec<T> = items.into_iter().collect();
-        let start = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
-        match (self.threads.min(items.len()) > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten() {
+        match (items.len() > 1).then(|| self.pool()).flatten() {
             Some(pool) => pool.install(|| items.into_par_iter().with_max_len(4).map(&work).collect()),
             None => items.into_iter().map(work).collect(),
         }

@@ -42,6 +42,7 @@ mod python;
 mod ratio;
 pub mod report;
 mod seed;
+mod statistics;
 
 pub use comparison::Comparison;
 pub use control::{Control, Progress};

@@ -7,6 +7,7 @@ use clap::{Arg, Args};
 use super::{flags, terminal};
 use crate::error::Result;
 use crate::io::offered::labels_path;
+use crate::io::refuse_overwrite;
 use crate::report::grouped;
 use crate::{Candidates, Control, Options, Plan};
 
@@ -36,7 +37,7 @@ pub(super) struct List {
 impl List {
     pub fn run(self, control: &Control) -> Result<()> {
         flags::refuse_others(&self.options, applies, "candidates")?;
-        flags::refuse_overwrite(&self.options.events, &self.out)?;
+        refuse_overwrite(&self.options.events, &self.out)?;
         let written = Candidates::new(Plan::new(self.options)?)
             .control(control.clone())
             .max_rows(self.max_rows)

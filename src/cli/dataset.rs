@@ -8,6 +8,7 @@ use super::{flags, terminal};
 use crate::control::Control;
 use crate::error::Result;
 use crate::io::generate::Recipe;
+use crate::io::refuse_overwrite;
 use crate::io::{catalogue, convert};
 use crate::plan::Options;
 use crate::report::{grouped, table};
@@ -99,7 +100,7 @@ impl Dataset {
             Self::Convert { options, out, bare } => {
                 flags::refuse_others(&options, converts, "dataset convert")?;
                 options.check_single()?;
-                flags::refuse_overwrite(&options.events, &out)?;
+                refuse_overwrite(&options.events, &out)?;
                 let converted = convert(&options, &out, !bare, control)?;
                 converted.output.commit()?;
                 converted.warnings.iter().for_each(terminal::note);

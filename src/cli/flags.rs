@@ -1,7 +1,5 @@
 //! Commands that take only some of the [`Options`].
 
-use std::path::{Path, PathBuf};
-
 use clap::{Arg, Args, Command, ValueHint};
 
 use crate::Options;
@@ -46,12 +44,4 @@ pub(super) fn refuse_others(options: &Options, applies: fn(&Arg) -> bool, comman
         Some(name) => refuse!("--{name} has no meaning for `{command}`; drop it"),
         None => Ok(()),
     }
-}
-
-pub(super) fn refuse_overwrite<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, out: &Path) -> Result<()> {
-    let Ok(target) = out.canonicalize() else { return Ok(()) };
-    if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target)) {
-        refuse!("{} is the input, and would be lost; write to another name", out.display());
-    }
-    Ok(())
 }

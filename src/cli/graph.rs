@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{flags, terminal};
+use super::terminal;
 use crate::Control;
 use crate::error::{Result, refuse};
 use crate::graph::{Job, Task};
-use crate::io::TableWriter;
 use crate::report::write_json;
 
-/// Learn from a graph without times: embed its nodes, fill in their features, predict trust
+/// Learn from a graph without times: embed or classify its nodes, fill in their features, predict trust, or build it from triplets
 #[derive(Args)]
 pub(super) struct Command {
     #[command(subcommand)]
@@ -29,14 +28,12 @@ impl Command {
         if self.out.is_none() && !self.json && !self.task.is_evaluated() {
             refuse!("the result would be lost; name a file for it with --out");
         }
-        self.out.iter().try_for_each(|out| flags::refuse_overwrite(self.task.inputs(), out))?;
-        let (writer, mut job) = (self.out.as_deref().map(TableWriter::create).transpose()?, Job::new(self.task));
-        job.wants_table = writer.is_some();
+        let mut job = Job::new(self.task);
+        job.wants_table = self.out.is_some();
+        job.outputs.extend(self.out.map(|path| ("out", path)));
+        let written = job.outputs.clone();
         let findings = job.run(control)?;
-        if let Some((writer, path)) = writer.zip(self.out) {
-            writer.write_all(findings.table().cloned())?.commit()?;
-            terminal::say(format_args!("wrote {}", path.display()));
-        }
+        written.iter().for_each(|(_, path)| terminal::say(format_args!("wrote {}", path.display())));
         if self.json {
             findings.warnings.iter().for_each(terminal::note);
             return terminal::print(|out| write_json(&findings, out));

@@ -6,6 +6,7 @@ use clap::{Arg, Args};
 
 use super::{flags, terminal};
 use crate::error::{Error, InFile, Result};
+use crate::io::refuse_overwrite;
 use crate::io::{TableWriter, csv_rows};
 use crate::report::grouped;
 use crate::{Control, Evaluation, Options, Plan, Predict};
@@ -58,7 +59,7 @@ pub(super) struct Command {
 impl Command {
     pub fn run(self, control: &Control) -> Result<()> {
         refuse_unused(&self.options)?;
-        self.out.iter().try_for_each(|out| flags::refuse_overwrite(&self.options.events, out))?;
+        self.out.iter().try_for_each(|out| refuse_overwrite(&self.options.events, out))?;
         let evaluation = Evaluation::new(Plan::new(self.options)?).control(control.clone());
         let what = Predict { top: self.top, unseen_only: self.unseen_only, sources: self.sources };
         let (mut writer, mut rows, mut reader_left) =

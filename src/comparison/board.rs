@@ -7,10 +7,10 @@ use rayon::prelude::*;
 use super::arrange::find_or_add;
 use super::markup::printable;
 use super::record::{Metric, Record, Series, Summary};
-use super::statistics::{self, Block, Spread};
 use crate::clock::Clock;
 use crate::plan::Negatives;
 use crate::report::grouped;
+use crate::statistics::{self, Block, Spread};
 
 /// Neighbouring intervals are alike, so past this many they are resampled in blocks.
 const MOST_BLOCKS: usize = 50;

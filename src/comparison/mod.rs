@@ -16,7 +16,6 @@ mod profiles;
 mod read;
 mod record;
 mod soundness;
-mod statistics;
 mod tables;
 
 use std::fmt::{self, Display, Formatter};

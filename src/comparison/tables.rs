@@ -6,8 +6,8 @@ use super::arrange::{Arranged, DataSet, Protocol, find_or_add};
 use super::board::{Board, Entry, Standing};
 use super::markup::{Cell, Table, printable, spreadsheet_text};
 use super::record::{Metric, SLICES, Series, Summary};
-use super::statistics::Spread;
 use crate::report::{CLASSES, Profile, grouped, metric};
+use crate::statistics::Spread;
 
 pub(super) const CSV_COLUMNS: &str =
     "data fingerprint protocol negatives model pairs metric runs mean deviation low high p";

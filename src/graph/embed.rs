@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{Common, Desk, Findings};
+use super::{Common, Desk, EdgeFile, Findings};
 use crate::error::{Result, refuse};
 use crate::event::Node;
-use crate::io::graph::NodeTable;
+use crate::io::graph::{NodeColumns, NodeTable};
 use crate::io::{record_batch, vector_column};
 use crate::learn::deepwalk::{Attributed, DeepWalk};
-use crate::learn::{Adjacency, Grid, Start};
-use crate::report::grouped;
+use crate::learn::{Grid, Start};
 
 /// Give each node a vector, by Attributed DeepWalk
 #[derive(Args, Serialize)]
@@ -20,6 +19,9 @@ use crate::report::grouped;
   edgetide graph embed edges.csv --out vectors.parquet
   edgetide graph embed edges.csv --nodes features.csv --likeness jaccard --q 0.5 --out vectors.csv")]
 pub(crate) struct Embed {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(super) file: EdgeFile,
     #[command(flatten)]
     #[serde(flatten)]
     pub(super) common: Common,
@@ -59,35 +61,17 @@ impl NodeTable {
     }
 }
 
-impl Desk<'_> {
-    /// Reads the edges after the table of nodes, if there is one.
-    pub(super) fn undirected(&mut self, listed: Option<&NodeTable>) -> Result<Adjacency> {
-        let pairs = self.edges(None)?.pairs;
-        let graph = Adjacency::undirected(self.roster.len(), pairs);
-        if graph.targets.is_empty() {
-            refuse!("every edge of {} is a loop, so there is nothing to walk on", self.common.edges.display());
-        }
-        let isolated = (0..graph.nodes() as Node).filter(|&node| graph.edges(node).is_empty()).count();
-        if let Some(table) = listed.filter(|table| table.nodes.iter().all(|&node| graph.edges(node).is_empty())) {
-            refuse!("no node of {} has an edge; check that both files spell the ids alike", table.path);
-        }
-        let unlisted = listed.map_or(0, |table| graph.nodes() - table.nodes.len());
-        for (count, what) in
-            [(isolated, "have no edge to another, and so no walk"), (unlisted, "have edges but no row of features")]
-        {
-            self.roster.warnings.extend((count > 0).then(|| format!("{} node(s) {what}", grouped(count as u64))));
-        }
-        Ok(graph)
-    }
-}
-
 impl Embed {
     pub(super) fn run(&self, mut desk: Desk) -> Result<Findings> {
         if self.nodes.is_none() && self.walk.needs_features() {
             refuse!("--feature-start and --feature-penalty need --nodes");
         }
-        let listed = self.nodes.as_ref().map(|path| desk.nodes("nodes", path, &self.features)).transpose()?;
-        let graph = &desk.undirected(listed.as_ref())?;
+        let listed = self
+            .nodes
+            .as_ref()
+            .map(|path| desk.nodes("nodes", path, NodeColumns::dense(&self.features)))
+            .transpose()?;
+        let graph = &desk.undirected(&self.file, listed.as_ref())?;
         let features = listed.map(|table| table.grid(graph.nodes(), &table.origins()));
         let given = Attributed { graph, features: features.as_ref(), strengths: None };
         let (tables, pairs) = self.walk.train(&given, Start::Cold, desk.seed, desk.crew)?;
@@ -100,7 +84,7 @@ impl Embed {
             ("node", desk.roster.id_column((0..graph.nodes() as Node).collect())),
             ("vector", vectors),
         ]);
-        let mut findings = Findings::new(self, desk.roster.warnings)?;
+        let mut findings = Findings::new(self, desk.roster.warnings);
         findings.show("nodes", graph.nodes());
         findings.show("edges", graph.targets.len() / 2);
         findings.show("pairs", pairs);

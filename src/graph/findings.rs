@@ -6,8 +6,7 @@ use arrow_array::RecordBatch;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::error::{Error, Result};
-use crate::plan::show_setting;
+use crate::plan::{flattened, show_setting};
 use crate::report::{FORMAT, grouped, metric, table};
 
 /// It serialises to the JSON of `--json`, and displays as text.
@@ -15,7 +14,7 @@ use crate::report::{FORMAT, grouped, metric, table};
 pub struct Findings {
     format: u32,
     version: &'static str,
-    plan: Value,
+    plan: Map<String, Value>,
     pub(crate) warnings: Vec<String>,
     #[serde(flatten)]
     figures: Map<String, Value>,
@@ -24,18 +23,31 @@ pub struct Findings {
     shown: Vec<&'static str>,
     #[serde(skip)]
     pub(super) table: Option<RecordBatch>,
+    /// More tables, by the flags that write them.
+    #[serde(skip)]
+    pub(crate) others: Vec<(&'static str, RecordBatch)>,
+    /// What the text shows of a figure that is a list of objects.
+    #[serde(skip)]
+    pub(super) columns: Vec<&'static str>,
 }
 
 impl Findings {
-    pub(super) fn new(plan: &impl Serialize, warnings: Vec<String>) -> Result<Self> {
-        let (plan, version) =
-            (serde_json::to_value(plan).map_err(|error| Error::Plan(error.to_string()))?, env!("CARGO_PKG_VERSION"));
-        Ok(Self { format: FORMAT, version, plan, warnings, figures: Map::new(), shown: Vec::new(), table: None })
+    pub(super) fn new(plan: &impl Serialize, warnings: Vec<String>) -> Self {
+        let (plan, version) = (flattened(plan), env!("CARGO_PKG_VERSION"));
+        let (figures, shown, table, others, columns) = Default::default();
+        Self { format: FORMAT, version, plan, warnings, figures, shown, table, others, columns }
     }
 
     pub(super) fn show(&mut self, name: &'static str, value: impl Serialize) {
         self.shown.push(name);
         self.record(name, value);
+    }
+
+    /// Shows a list of objects, with their fields in this order.
+    pub(super) fn tabulate(&mut self, name: &'static str, rows: impl Iterator<Item = Vec<(&'static str, Value)>>) {
+        let rows = Vec::from_iter(rows);
+        self.columns = rows.iter().take(1).flatten().map(|field| field.0).collect();
+        self.show(name, Value::from_iter(rows.into_iter().map(Value::from_iter)));
     }
 
     /// For the JSON alone.
@@ -51,6 +63,11 @@ impl Findings {
     /// What `--out` writes.
     pub fn table(&self) -> Option<&RecordBatch> {
         self.table.as_ref()
+    }
+
+    /// The table `rankings`, or `layout` or `attention` if that flag was given.
+    pub fn other_table(&self, flag: &str) -> Option<&RecordBatch> {
+        self.others.iter().find(|own| own.0 == flag).map(|own| &own.1)
     }
 }
 
@@ -87,15 +104,13 @@ impl Display for Findings {
                 writeln!(out, "{name:<width$}  {}", spell(value))?;
                 continue;
             };
-            // A list of objects is a table, with its texts before its numbers.
-            let mut header: Vec<String> = first.keys().filter(|key| !first[*key].is_object()).cloned().collect();
-            header.sort_by_key(|key| !first[key].is_string());
-            let rows =
-                value.as_array().into_iter().flatten().map(|row| header.iter().map(|key| spell(&row[key])).collect());
+            let row = |row: &Value| self.columns.iter().map(|key| spell(&row[key])).collect();
+            let (header, texts) =
+                (self.columns.iter().map(|&key| key.into()), first.values().filter(|own| own.is_string()));
             writeln!(
                 out,
                 "\n{}",
-                table(header.clone(), first.values().filter(|value| value.is_string()).count(), rows)
+                table(header.collect(), texts.count(), value.as_array().into_iter().flatten().map(row))
             )?;
         }
         self.warnings.iter().try_for_each(|warning| write!(out, "\nNote: {warning}\n"))

@@ -8,10 +8,10 @@ use clap::{Args, ValueEnum};
 use rand::seq::index::sample;
 use serde::Serialize;
 
-use super::{Common, Desk, Findings};
+use super::{Common, Desk, EdgeFile, Findings};
 use crate::error::{Error, InFile, Result, refuse};
 use crate::event::Node;
-use crate::io::graph::{Content, NodeTable, Roster};
+use crate::io::graph::{Content, NodeColumns, NodeTable, Roster};
 use crate::io::{list_column, record_batch};
 use crate::learn::deepwalk::{Attributed, DeepWalk};
 use crate::learn::impute::{Among, Evidence, Imputer, Kind, Method, Metric, Trial};
@@ -35,6 +35,9 @@ Examples:
   edgetide graph impute edges.csv --nodes features.csv --out filled.csv
   edgetide graph impute edges.parquet --nodes nodes.parquet --mask 0.5")]
 pub(crate) struct Impute {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(super) file: EdgeFile,
     #[command(flatten)]
     #[serde(flatten)]
     pub(super) common: Common,
@@ -213,12 +216,12 @@ impl Impute {
     }
 
     pub(super) fn run(&self, mut desk: Desk) -> Result<Findings> {
-        let mut table = desk.nodes("nodes", &self.nodes, &self.features)?;
+        let mut table = desk.nodes("nodes", &self.nodes, NodeColumns::dense(&self.features))?;
         self.check_kind(&table, &desk.roster)?;
-        let graph = &desk.undirected(Some(&table))?;
+        let graph = &desk.undirected(&self.file, Some(&table))?;
         let mut truth = self.mask.map(|_| table.clone());
         if let Some(path) = &self.reference {
-            let reference = desk.nodes("reference", path, &self.features)?;
+            let reference = desk.nodes("reference", path, NodeColumns::dense(&self.features))?;
             let names = |table: &NodeTable| table.feature_columns().map(str::to_lowercase).collect::<Vec<_>>();
             if (reference.width, names(&reference)) != (table.width, names(&table)) {
                 return Err(Error::file(
@@ -255,7 +258,7 @@ impl Impute {
         desk.roster
             .warnings
             .extend((empty > 0).then(|| format!("{empty} feature(s) have no known cell, and are filled with 0")));
-        let mut findings = Findings::new(self, std::mem::take(&mut desk.roster.warnings))?;
+        let mut findings = Findings::new(self, std::mem::take(&mut desk.roster.warnings));
         findings.show("nodes", graph.nodes());
         findings.show("edges", graph.targets.len() / 2);
         findings.show("features", cells.width());

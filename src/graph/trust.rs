@@ -7,9 +7,10 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::Serialize;
 
-use super::{Common, Desk, Findings};
+use super::{Common, Desk, EdgeFile, Findings};
 use crate::error::{Result, refuse};
 use crate::event::{Node, Pair};
+use crate::io::graph::EdgeValues;
 use crate::io::{integers, record_batch, vector_column};
 use crate::learn::lanes::{add_scaled, floats};
 use crate::learn::trust2vec::{MOST_CATEGORIES, Trust as Embedding, Trust2Vec, Variant};
@@ -37,6 +38,9 @@ enum Head {
   edgetide graph trust edges.parquet --ablations
   edgetide graph trust edges.csv --context books,films,games --folds 0 --out vectors.parquet")]
 pub(crate) struct Trust {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(super) file: EdgeFile,
     #[command(flatten)]
     #[serde(flatten)]
     pub(super) common: Common,
@@ -139,10 +143,10 @@ impl Labelled {
 impl Trust {
     /// A pair's context is the sum over its rows.
     fn read(&self, desk: &mut Desk) -> Result<Labelled> {
-        let edges = desk.edges(Some(&self.context))?;
+        let edges = desk.edges(&self.file, EdgeValues::Contexts(&self.context))?;
         let graph =
             Adjacency::directed(desk.roster.len(), edges.pairs.iter().copied().filter(|pair| pair.src != pair.dst));
-        let width = edges.contexts.len() / edges.pairs.len();
+        let width = edges.values.len() / edges.pairs.len();
         if width > MOST_CATEGORIES {
             refuse!("a context has {width} values, and may have {MOST_CATEGORIES}; merge some categories");
         } else if width == 0 && self.walk.variant == Variant::Context {
@@ -159,7 +163,7 @@ impl Trust {
             .extend((width == 0).then(|| "the edges have no column context, so this is plain Trust2Vec".into()));
         let (mut contexts, mut one) = (Grid::zeros(graph.targets.len(), width), Grid::zeros(1, width));
         for (row, edge) in edges.pairs.iter().enumerate().filter_map(|(row, &pair)| Some((row, graph.find(pair)?))) {
-            one.set(0, edges.contexts[row * width..][..width].iter().copied());
+            one.set(0, edges.values[row * width..][..width].iter().copied());
             add_scaled(contexts.row_mut(edge), 1.0, one.row(0));
         }
         Ok(Labelled { graph, contexts })
@@ -241,7 +245,7 @@ impl Trust {
             refuse!("an evaluation needs --folds 2 or more");
         }
         let all = self.read(&mut desk)?;
-        let mut findings = Findings::new(self, std::mem::take(&mut desk.roster.warnings))?;
+        let mut findings = Findings::new(self, std::mem::take(&mut desk.roster.warnings));
         let (mut embeddings, mut pairs) = (Vec::new(), 0);
         let keep = |embedding, own| {
             embeddings.extend((self.by_fold && wants_table).then_some(embedding));
@@ -265,6 +269,7 @@ impl Trust {
         }
         if self.ablations {
             findings.show("ablations", scores);
+            findings.columns = vec!["variant", "head", "auc", "macro_f1", "micro_f1"];
         }
         Ok(findings)
     }

@@ -43,6 +43,10 @@ pub(crate) fn integers(values: impl IntoIterator<Item = u64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values.into_iter().map(|value| value as i64)))
 }
 
+pub(crate) fn floats(values: impl IntoIterator<Item = f64>) -> ArrayRef {
+    Arc::new(Float64Array::from_iter_values(values))
+}
+
 /// Each row has `width` of the values in turn.
 pub(crate) fn list_column(values: ArrayRef, width: usize) -> ArrayRef {
     let item = Arc::new(Field::new_list_field(values.data_type().clone(), false));

@@ -12,6 +12,7 @@ pub(crate) mod graph;
 mod kafka;
 mod lists;
 pub(crate) mod live;
+mod nodes;
 pub(crate) mod offered;
 mod output;
 mod pickle;
@@ -23,16 +24,17 @@ mod table;
 mod tgb;
 mod ticks;
 mod timeline;
+mod triplets;
 mod vectors;
 mod writer;
 
 pub use columns::ColumnNames;
 pub(crate) use convert::convert;
 pub(crate) use encode::{
-    IdColumns, id_column, integers, list_column, numbers, record_batch, texts, time_column, vector_column,
+    IdColumns, floats, id_column, integers, list_column, numbers, record_batch, texts, time_column, vector_column,
 };
 pub(crate) use lists::{read_negatives, read_nodes};
-pub(crate) use output::{Output, folder_of};
+pub(crate) use output::{Output, folder_of, refuse_overwrite};
 pub(crate) use table::utf8;
 pub(crate) use timeline::{Batches, Timeline};
 pub(crate) use vectors::Vectors;

@@ -6,13 +6,21 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::{InFile, Result};
+use crate::error::{InFile, Result, refuse};
 
 /// How the name of an unfinished file starts.
 pub(super) const DRAFT: &str = ".edgetide-";
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(crate) fn refuse_overwrite<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, out: &Path) -> Result<()> {
+    let Ok(target) = out.canonicalize() else { return Ok(()) };
+    if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target)) {
+        refuse!("{} is the input, and would be lost; write to another name", out.display());
+    }
+    Ok(())
 }
 
 /// Makes a file's name as lasting as its contents.

@@ -68,13 +68,23 @@ pub(crate) fn sigmoid(x: f32) -> f32 {
 }
 
 #[inline(always)]
+pub(crate) fn flat(row: &[Lane]) -> &[f32] {
+    cast_slice(row)
+}
+
+#[inline(always)]
+pub(crate) fn flat_mut(row: &mut [Lane]) -> &mut [f32] {
+    cast_slice_mut(row)
+}
+
+#[inline(always)]
 pub(crate) fn floats(row: &[Lane]) -> impl Iterator<Item = f32> + Clone {
-    cast_slice::<_, f32>(row).iter().copied()
+    flat(row).iter().copied()
 }
 
 #[inline(always)]
 pub(crate) fn floats_mut(row: &mut [Lane]) -> impl Iterator<Item = &mut f32> {
-    cast_slice_mut(row).iter_mut()
+    flat_mut(row).iter_mut()
 }
 
 /// Rows of one width. Past that width, each is filled up with zeros.
@@ -124,6 +134,23 @@ impl Grid {
     pub fn row_mut(&mut self, at: usize) -> &mut [Lane] {
         let stride = self.stride();
         &mut self.lanes[at * stride..][..stride]
+    }
+
+    /// Of all rows in turn.
+    #[inline(always)]
+    pub fn lanes(&self) -> &[Lane] {
+        &self.lanes
+    }
+
+    #[inline(always)]
+    pub fn lanes_mut(&mut self) -> &mut [Lane] {
+        &mut self.lanes
+    }
+
+    /// Without some zeros at the end of each row's last lane.
+    pub fn narrowed(self, width: usize) -> Self {
+        debug_assert_eq!(width.div_ceil(LANES), self.stride());
+        Self { width, ..self }
     }
 
     pub fn get(&self, row: usize, column: usize) -> f32 {

@@ -10,9 +10,11 @@ mod committee;
 pub(crate) mod deepwalk;
 mod examples;
 mod forest;
+pub(crate) mod gat;
 pub(crate) mod impute;
 pub(crate) mod lanes;
 mod linear;
+mod lists;
 mod moments;
 mod network;
 mod optimiser;
@@ -21,6 +23,7 @@ mod skipgram;
 #[cfg(feature = "neural")]
 pub(crate) mod tensors;
 mod training;
+pub(crate) mod triplets;
 pub(crate) mod trust2vec;
 mod walker;
 
@@ -29,10 +32,11 @@ pub(crate) use committee::Committee;
 pub(crate) use examples::{Examples, Target};
 pub(crate) use lanes::Grid;
 pub(crate) use linear::{Linear, Loss};
+pub(crate) use lists::Lists;
 pub(crate) use moments::Moments;
 pub(crate) use network::Activations;
 pub(crate) use powers::{exp2, log2};
-pub(crate) use skipgram::Start;
+pub(crate) use skipgram::{Start, Tables};
 #[cfg(feature = "neural")]
 pub(crate) use training::stop_early;
 pub(crate) use training::{Recipe, Study};

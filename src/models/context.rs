@@ -123,6 +123,14 @@ impl<'a> Saved<'a> {
         let missing = "the checkpoint has no state for it, and pairs' summaries cannot rebuild one; drop it, or start a new checkpoint";
         Ok(self.states.first().ok_or(missing)?)
     }
+
+    /// That state after its version, which must be this one.
+    pub(crate) fn only_state_of(&self, format: u32) -> Outcome<&'a [u8]> {
+        match postcard::take_from_bytes::<u32>(self.only_state()?)? {
+            (own, state) if own == format => Ok(state),
+            _ => Err("its state in the checkpoint is of a later format; upgrade edgetide".into()),
+        }
+    }
 }
 
 /// All that a model may know while it scores an interval.

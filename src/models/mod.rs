@@ -20,6 +20,7 @@ mod shape;
 mod tally;
 mod trails;
 mod transition;
+mod triplets;
 mod tutor;
 mod walked;
 

@@ -6,7 +6,7 @@ use super::neighbours::Overlap;
 use super::neural::build as neural;
 use super::random::Random;
 use super::transition::Transition;
-use super::{Entrant, LinkRule, Statistic, edgebank, embedding, neighbours, popularity, ranker, walked};
+use super::{Entrant, LinkRule, Statistic, edgebank, embedding, neighbours, popularity, ranker, triplets, walked};
 use crate::error::{Result, choices};
 use crate::plan::Spec;
 
@@ -34,6 +34,8 @@ const MODELS: &[(&str, Build)] = &[
     ("cawn", neural),
     ("deepwalk", walked::build),
     ("trust2vec", walked::build),
+    ("gat", walked::build),
+    ("triplets", triplets::build),
     ("embedding", embedding::build),
     ("random", |spec| Ok(Entrant::new(spec.text(), Random::default()))),
 ];

@@ -18,7 +18,7 @@ pub use live::{OnBadRecord, Secret, StreamOptions};
 pub(crate) use negatives::{Negatives, Pool};
 pub use options::{Filter, Format, Options, Period, Positives, Scope, SelfPairs, Setting};
 pub(crate) use peers::Peers;
-pub(crate) use settings::{is_allowed, parse, within};
+pub(crate) use settings::{flattened, is_allowed, parse, within};
 pub(crate) use spec::Spec;
 
 use crate::error::{Result, refuse};

@@ -49,10 +49,14 @@ settings! {
         ///   :negatives=random|mixed  ...what they are trained against
         ///   :features=false          ...without the events' features
         ///   :width=N, :layers=N, :neighbours=N, :walks=N, :length=N   ...their size
-        /// deepwalk, trust2vec      embeddings of the past, with the ranker's settings and the flags of graph embed or trust
+        /// deepwalk, trust2vec, gat embeddings of the past, with the ranker's settings and the flags of graph embed, trust or classify
         ///   :half-life=D             ...in which an event counts half after D [default: a tenth of the past]
-        ///   :attributes=true         ...for deepwalk, with the features of --nodes
+        ///   :attributes=true         ...for deepwalk and gat, with the features of --nodes
         ///   :categories=K            ...for trust2vec, where an event's one feature is its category
+        ///   :edge-features=false     ...for gat, without edges' counts and ages
+        /// triplets                 nearness in a graph of each source's preferences, with the flags of graph triplets
+        ///   :reach=200               ...for this many nodes a source; 0 scores its partners by their strengths
+        ///   :events=64, :alternatives=2, :fade=0.9   ...from its latest events, each against so many others
         /// random                   a seeded hash
         /// embedding:path=F         the dot product of stored vectors [,similarity=cosine][,missing=SCORE]
         #[arg(long, short, value_name = "SPEC", verbatim_doc_comment)]
@@ -86,7 +90,7 @@ settings! {
         /// Columns of numbers, or of lists of numbers, for models that use edge features [default: features]
         #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Input")]
         features: Vec<String>,
-        /// A table of node and its features, for deepwalk:attributes=true and for Python and Rust models
+        /// A table of node and its features, for attributes=true and for Python and Rust models
         #[arg(long, value_name = "FILE", help_heading = "Input")]
         nodes: Option<PathBuf>,
         /// How the events are stored [default: told from the contents]

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
+use serde_json::Value;
 
 use crate::error::{Error, Result};
 
@@ -49,9 +50,16 @@ pub(crate) fn within<T: Bounded>(range: RangeInclusive<T>) -> impl Fn(&str) -> R
 
 /// Whether stored settings are ones that their flags would take.
 pub(crate) fn is_allowed<T: Args + FromArgMatches + serde::Serialize>(settings: &T) -> bool {
-    let stored = serde_json::to_value(settings).unwrap_or_default();
-    parse::<T>(stored.as_object().into_iter().flatten().map(|(name, value)| (name, [super::show_setting(value)])))
-        .is_ok()
+    parse::<T>(flattened(settings).iter().map(|(name, value)| (name, [super::show_setting(value)]))).is_ok()
+}
+
+/// Settings by their flags' names, with those of any group among them.
+pub(crate) fn flattened(settings: &impl serde::Serialize) -> serde_json::Map<String, Value> {
+    let Ok(Value::Object(fields)) = serde_json::to_value(settings) else { return Default::default() };
+    let each = |(name, value): (String, Value)| {
+        if value.is_object() { flattened(&value) } else { [(name, value)].into_iter().collect() }
+    };
+    fields.into_iter().flat_map(each).collect()
 }
 
 /// Reads settings by their flags' names, each with its values as a user would type them.
@@ -62,7 +70,7 @@ pub(crate) fn parse<T: Args + FromArgMatches>(
     for (name, values) in settings {
         for value in values {
             match name.as_ref() {
-                "events" | "edges" => positional.push(value.as_ref().to_owned()),
+                "events" | "edges" | "triplets" => positional.push(value.as_ref().to_owned()),
                 name => flags.push(format!("--{}={}", name.replace('_', "-"), value.as_ref())),
             }
         }

@@ -61,6 +61,16 @@ impl Spec {
             .map_err(|problem| self.fault(format!("{key} {problem}")))
     }
 
+    /// Gives keys that the user left out these values.
+    pub fn with_defaults(&mut self, defaults: &[(&str, &str)]) -> &mut Self {
+        for &(key, value) in defaults {
+            if self.settings.iter().all(|(given, _)| given != key) {
+                self.settings.push((key.to_owned(), value.to_owned()));
+            }
+        }
+        self
+    }
+
     /// Takes all that is left, as the flags of the same names.
     pub fn take_flags<T: clap::Args + clap::FromArgMatches>(&mut self) -> Result<T> {
         let flags = T::augment_args(clap::Command::new(""));

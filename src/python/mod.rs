@@ -100,6 +100,7 @@ fn core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(graph::graph, module)?)?;
+    module.add_function(wrap_pyfunction!(graph::attend, module)?)?;
     module.add_function(wrap_pyfunction!(follow, module)?)?;
     module.add_function(wrap_pyfunction!(metrics, module)?)
 }

@@ -8,8 +8,8 @@ use crate::comparison::axis::Axis;
 use crate::comparison::board::{Board, Entry, Standing};
 use crate::comparison::chart::{Chart, Paint};
 use crate::comparison::record::{Metric, SLICES};
-use crate::comparison::statistics::LEAST_BLOCKS;
 use crate::comparison::tables::{show, show_interval, show_p};
+use crate::statistics::LEAST_BLOCKS;
 
 /// A line over time has this many points at most, and fewer once a data set's lines would have more than this in all.
 const MOST_POINTS: (usize, usize) = (100, 50_000);

@@ -187,9 +187,10 @@ pub(super) fn project(features: &Grid, vectors: &mut Grid, seed: Seed) {
     }
     let (projected, length) = (projected.normalised(), (12.0 * width as f32).sqrt().recip());
     for node in (0..projected.len()).filter(|&node| projected.values(node).any(|value| value != 0.0)) {
-        let mixed = projected.values(node).zip(vectors.values(node)).map(|(own, start)| {
-            own * length * (1.0 - RANDOM_PART.powi(2)).sqrt() + start * RANDOM_PART
-        });
+        let mixed = projected
+            .values(node)
+            .zip(vectors.values(node))
+            .map(|(own, start)| own * length * (1.0 - RANDOM_PART.powi(2)).sqrt() + start * RANDOM_PART);
         vectors.set(node, mixed.collect::<Vec<_>>());
     }
 }

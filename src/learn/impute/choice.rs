@@ -13,7 +13,7 @@ const MOST_ROWS: usize = 4000;
 const LEAST_ROWS: f64 = 10.0;
 const LEAST_ERRORS: f64 = 2.0;
 const DONORS: [usize; 3] = [3, 10, 50];
-const PROPAGATED: [f32; 4] = [0.0, 0.3, 0.6, 1.0];
+const PROPAGATED: [f32; 5] = [0.0, 0.3, 0.45, 0.6, 1.0];
 /// Shrinking makes filled rows blander than real ones, so it goes only as far as it takes to have this share of the best gain.
 const KEPT_GAIN: f64 = 0.9;
 
@@ -84,9 +84,9 @@ impl Trial {
             }
         }
         let Some(&(most, best)) = judged.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(plain) };
-        let mut bolder = judged
-            .into_iter()
-            .filter(|&(gain, own)| Imputer { trust: best.trust, ..own } == best && gain >= KEPT_GAIN * most);
+        let is_variant = |own: Imputer| Imputer { trust: best.trust, propagated: best.propagated, ..own } == best;
+        // Variants were judged from the blandest: with least propagation, and then with least trust.
+        let mut bolder = judged.into_iter().filter(|&(gain, own)| is_variant(own) && gain >= KEPT_GAIN * most);
         Ok(bolder.next_back().map_or(best, |(_, own)| own))
     }
 }

@@ -181,10 +181,7 @@ impl<F: Fit> Learner<F> {
     }
 
     pub fn restore(&mut self, saved: Saved) -> Outcome {
-        let (STATE_FORMAT, state) = postcard::take_from_bytes(saved.only_state()?)? else {
-            return Err("its state in the checkpoint is of a later format; upgrade edgetide".into());
-        };
-        (self.tutor.record, self.fitted, self.proven) = postcard::from_bytes(state)?;
+        (self.tutor.record, self.fitted, self.proven) = postcard::from_bytes(saved.only_state_of(STATE_FORMAT)?)?;
         Ok(())
     }
 

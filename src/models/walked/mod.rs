@@ -1,8 +1,9 @@
-//! `deepwalk` and `trust2vec`: an embedding of the past as one graph, which follows the stream by warm refreshes.
+//! `deepwalk`, `trust2vec` and `gat`: an embedding of the past as one graph, which follows the stream by warm refreshes.
 //!
 //! A logistic [head](head) weighs a few figures that do not depend on the embedding's axes. So the head is all that a
 //! fit keeps, and the embedding is made from the events that were observed.
 
+mod attention;
 mod embedding;
 mod head;
 mod scoring;
@@ -15,6 +16,7 @@ use super::tutor::{self, Learner, as_learner};
 use super::{Context, Entrant, Factors, Model, Node, Outcome, Pair, Shape};
 use crate::error::Result;
 use crate::learn::deepwalk::DeepWalk;
+use crate::learn::gat::Gat;
 use crate::learn::trust2vec::{MOST_CATEGORIES, Trust2Vec};
 use crate::plan::Spec;
 
@@ -33,6 +35,17 @@ enum Method {
         settings: Trust2Vec,
         categories: usize,
     },
+    Gat {
+        settings: Gat,
+        attributes: bool,
+        edge_features: bool,
+    },
+}
+
+impl Method {
+    fn reads_attributes(&self) -> bool {
+        matches!(self, Self::Deepwalk { attributes: true, .. } | Self::Gat { attributes: true, .. })
+    }
 }
 
 #[derive(Clone)]
@@ -46,22 +59,24 @@ struct Walked {
 pub(super) fn build(spec: &mut Spec) -> Result<Entrant> {
     let (mut learner, half_life) = (Learner::<Fitted>::new(spec)?, (spec.take("half-life"), None));
     learner.needs.weights = false;
-    let method = if spec.name() == "deepwalk" {
-        let attributes = spec.switch("attributes", false)?;
-        let settings: DeepWalk = spec.take_flags()?;
-        if settings.needs_features() && !attributes {
-            return Err(spec.fault("feature-start and feature-penalty need attributes=true, and --nodes"));
-        }
-        let loaded =
-            learner.loaded().is_some_and(|own| matches!(own.method, Method::Deepwalk { attributes: true, .. }));
-        (learner.needs.features, learner.needs.node_features) = (false, attributes || loaded);
-        Method::Deepwalk { settings, attributes }
-    } else {
-        Method::Trust2vec {
+    let method = match spec.name() {
+        "trust2vec" => Method::Trust2vec {
             categories: spec.number("categories", 0, 0..=MOST_CATEGORIES)?,
             settings: spec.take_flags()?,
-        }
+        },
+        "gat" => Method::Gat {
+            attributes: spec.switch("attributes", false)?,
+            edge_features: spec.switch("edge-features", true)?,
+            settings: spec.with_defaults(&attention::DEFAULTS).take_flags()?,
+        },
+        _ => Method::Deepwalk { attributes: spec.switch("attributes", false)?, settings: spec.take_flags()? },
     };
+    if matches!(&method, Method::Deepwalk { settings, attributes: false } if settings.needs_features()) {
+        return Err(spec.fault("feature-start and feature-penalty need attributes=true, and --nodes"));
+    }
+    learner.needs.features &= matches!(method, Method::Trust2vec { .. });
+    learner.needs.node_features =
+        method.reads_attributes() || learner.loaded().is_some_and(|own| own.method.reads_attributes());
     Ok(Entrant::new(spec.text(), Walked { learner, method, half_life }))
 }
 

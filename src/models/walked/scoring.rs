@@ -39,6 +39,7 @@ impl Fit for Fitted {
     fn is_sound(weights: &Weights) -> bool {
         let is_allowed = match &weights.method {
             Method::Deepwalk { settings, .. } => is_allowed(settings),
+            Method::Gat { settings, .. } => is_allowed(settings),
             Method::Trust2vec { settings, categories } => {
                 is_allowed(settings) && weights.features.max(*categories) <= MOST_CATEGORIES
             }

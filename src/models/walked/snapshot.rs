@@ -1,6 +1,6 @@
 //! The events so far as one graph, in which older ones count less.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,8 @@ use crate::models::{Forgotten, Node, Outcome, Pair, Time};
 
 /// No event counts less than 2 to minus this, so that a node's old edges can still be told apart.
 const MOST_HALVINGS: f64 = 60.0;
+/// It can be rewound by one in so many of its events, up to this number.
+const REWOUND: [u64; 2] = [10, 20_000];
 
 /// Sums as of the time of their last event.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -31,18 +33,21 @@ pub(super) struct Snapshot {
     activity: Vec<[Faded; 2]>,
     pub observed: u64,
     pub now: Time,
+    /// If it may be rewound, the latest events' ties as they were before them.
+    undo: Option<VecDeque<(Pair, Option<Faded>)>>,
 }
 
 impl Snapshot {
     /// `features` is the number that each event has.
     pub fn new(method: &Method, half_life: f64, features: usize) -> Self {
         let categories = match *method {
-            Method::Deepwalk { .. } => (0, false),
+            Method::Deepwalk { .. } | Method::Gat { .. } => (0, false),
             // Without any context, all events are of one category.
             Method::Trust2vec { categories: 0, .. } => (features.max(1), features == 0),
             Method::Trust2vec { categories, .. } => (categories, true),
         };
-        Self { half_life, categories, ties: BTreeMap::new(), activity: Vec::new(), observed: 0, now: Time::MIN }
+        let undo = matches!(method, Method::Gat { .. }).then(VecDeque::new);
+        Self { undo, half_life, categories, ties: BTreeMap::new(), activity: Vec::new(), observed: 0, now: Time::MIN }
     }
 
     fn context(&self, event: &Event) -> Outcome<Vec<f32>> {
@@ -78,8 +83,23 @@ impl Snapshot {
         self.activity.resize(self.activity.len().max(src.max(dst) as usize + 1), Default::default());
         add(&mut self.activity[src as usize][0], &[]);
         add(&mut self.activity[dst as usize][1], &[]);
+        if let Some(undo) = &mut self.undo {
+            undo.push_back((event.pair, self.ties.get(&event.pair).cloned()));
+            undo.drain(..undo.len().saturating_sub((self.observed / REWOUND[0]).min(REWOUND[1]) as usize));
+        }
         add(self.ties.entry(event.pair).or_default(), &context);
         Ok(())
+    }
+
+    /// Its ties before the latest events. It has no activity.
+    pub fn rewound(&self) -> Option<Self> {
+        let (undo, mut ties) = (self.undo.as_ref()?, self.ties.clone());
+        for (pair, tie) in undo.iter().rev().filter(|(pair, _)| self.ties.contains_key(pair)) {
+            _ = if let Some(tie) = tie { ties.insert(*pair, tie.clone()) } else { ties.remove(pair) };
+        }
+        let (now, observed) =
+            ties.values().fold((Time::MIN, 0), |(now, last), tie| (tie.time.max(now), tie.observed.max(last)));
+        Some(Self { ties, now, observed, activity: Vec::new(), undo: None, ..*self })
     }
 
     pub fn forget(&mut self, forgotten: &Forgotten) {
@@ -91,13 +111,22 @@ impl Snapshot {
 
     /// As of the latest event: the count, and then the context.
     pub fn sums(&self, own: &Faded) -> impl Iterator<Item = f32> {
-        let fading = Self::fading(self.half_life, own.time, self.now);
+        let fading = self.freshness(own);
         own.sums.iter().map(move |sum| fading * sum)
+    }
+
+    pub fn count(&self, own: &Faded) -> f32 {
+        self.sums(own).next().unwrap_or(0.0)
+    }
+
+    /// What its last event counts by now.
+    pub fn freshness(&self, own: &Faded) -> f32 {
+        Self::fading(self.half_life, own.time, self.now)
     }
 
     /// `side` is 0 for what a node has sent, and 1 for what it has received.
     pub fn activity(&self, node: Node, side: usize) -> f32 {
-        self.activity.get(node as usize).and_then(|own| self.sums(&own[side]).next()).unwrap_or(0.0)
+        self.activity.get(node as usize).map_or(0.0, |own| self.count(&own[side]))
     }
 
     /// A source's pairs, if pairs have contexts.

@@ -1,18 +1,19 @@
 //! How far a score can be trusted: its deviation over seeds, and resampling over time.
 
 use rand::{Rng as _, RngExt};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::seed::Seed;
 
 /// Fewer blocks than this say nothing of their spread.
-pub(super) const LEAST_BLOCKS: usize = 5;
+pub(crate) const LEAST_BLOCKS: usize = 5;
 const RESAMPLES: usize = 2_000;
 /// A test tries every pattern of signs if there are no more than this, and otherwise draws this many.
 const FLIPS: u64 = 10_000;
 
 /// A figure over several runs.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(crate) struct Spread {
     pub runs: usize,
     pub mean: f64,
     /// The sample standard deviation, from two runs on.
@@ -29,9 +30,18 @@ impl Spread {
     }
 }
 
+/// The two-sided p-value of Welch's t-test, if the runs vary at all.
+pub(crate) fn welch_test(one: Spread, other: Spread) -> Option<f64> {
+    let [own, theirs] = [one, other].map(|side| Some(side.deviation?.powi(2) / side.runs as f64));
+    let (own, theirs) = own.zip(theirs)?;
+    let freedom =
+        (own + theirs).powi(2) / (own * own / (one.runs - 1) as f64 + theirs * theirs / (other.runs - 1) as f64);
+    Some(2.0 * StudentsT::new(0.0, (own + theirs).sqrt(), freedom).ok()?.sf((one.mean - other.mean).abs()))
+}
+
 /// A weighted sum over consecutive intervals.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Block {
+pub(crate) struct Block {
     sum: f64,
     weight: f64,
 }
@@ -48,7 +58,7 @@ impl Block {
 }
 
 /// The middle 95% of the means of blocks drawn with replacement.
-pub(super) fn bootstrap(blocks: &[Block]) -> Option<(f64, f64)> {
+pub(crate) fn bootstrap(blocks: &[Block]) -> Option<(f64, f64)> {
     let blocks: Vec<_> = blocks.iter().filter(|block| block.mean().is_some()).collect();
     if blocks.len() < LEAST_BLOCKS {
         return None;
@@ -65,7 +75,7 @@ pub(super) fn bootstrap(blocks: &[Block]) -> Option<(f64, f64)> {
 }
 
 /// The two-sided p-value of swapping two models' scores within each of up to 64 blocks.
-pub(super) fn paired_test(one: &[Block], other: &[Block]) -> Option<f64> {
+pub(crate) fn paired_test(one: &[Block], other: &[Block]) -> Option<f64> {
     let gap = |(one, other): (&Block, &Block)| Some((one.mean()? - other.mean()?) * (one.weight + other.weight));
     let gaps: Vec<f64> = one.iter().zip(other).filter_map(gap).collect();
     if gaps.len() < LEAST_BLOCKS {
@@ -86,7 +96,7 @@ pub(super) fn paired_test(one: &[Block], other: &[Block]) -> Option<f64> {
 }
 
 /// Holm's correction for making several tests.
-pub(super) fn holm(mut tests: Vec<Option<f64>>) -> Vec<Option<f64>> {
+pub(crate) fn holm(mut tests: Vec<Option<f64>>) -> Vec<Option<f64>> {
     let mut ascending: Vec<&mut f64> = tests.iter_mut().flatten().collect();
     ascending.sort_by(|a, b| a.total_cmp(b));
     let (count, mut least) = (ascending.len(), 0.0f64);
