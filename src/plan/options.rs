@@ -53,7 +53,7 @@ settings! {
         ///   :half-life=D             ...in which an event counts half after D [default: a tenth of the past]
         ///   :attributes=true         ...for deepwalk and gat, with the features of --nodes
         ///   :categories=K            ...for trust2vec, where an event's one feature is its category
-        ///   :edge-features=false     ...for gat, without edges' counts and ages
+        ///   :edge-features=true      ...for gat, with edges' counts and ages
         /// triplets                 nearness in a graph of each source's preferences, with the flags of graph triplets
         ///   :reach=200               ...for this many nodes a source; 0 scores its partners by their strengths
         ///   :events=64, :alternatives=2, :fade=0.9   ...from its latest events, each against so many others

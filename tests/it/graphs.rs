@@ -15,11 +15,11 @@ use crate::live::{csv, lines_of, live, parsed, with_input};
 use crate::support::*;
 
 const SMALL: &str = "dimensions=20 walks=4 length=12 window=3 noise=3 rate=0.05";
-const NODES: usize = 300;
-const GROUPS: usize = 10;
+pub const NODES: usize = 300;
+pub const GROUPS: usize = 10;
 
 /// Most pairs lie within a group, which is a node's number modulo ten.
-fn grouped(seed: u64, count: usize) -> Vec<Event> {
+pub fn grouped(seed: u64, count: usize) -> Vec<Event> {
     let rng = &mut rng(seed);
     let event = |time| {
         let (src, other) = (rng.random_range(0..NODES), rng.random_range(0..NODES));
@@ -30,7 +30,7 @@ fn grouped(seed: u64, count: usize) -> Vec<Event> {
 }
 
 /// A folder with `edges.csv`, and with `nodes.csv` as `cell` gives it for each node and each of three columns.
-fn folder(mut cell: impl FnMut(usize, usize) -> String) -> Folder {
+pub fn folder(mut cell: impl FnMut(usize, usize) -> String) -> Folder {
     let folder = Folder::new();
     let edge = |(src, dst, _): Event| format!("{src},{dst},\"[{}, {}]\"\n", src % 2, 1 - src % 2);
     folder.file("edges.csv", format!("src,dst,context\n{}", String::from_iter(grouped(0, 2400).into_iter().map(edge))));
@@ -44,7 +44,7 @@ fn by_group(node: usize, column: usize) -> String {
 }
 
 /// `edges` and any other setting that ends in `.csv` or `.txt` name a file in the folder.
-fn try_job(folder: &Folder, name: &str, settings: &str) -> edgetide::Result<Findings> {
+pub fn try_job(folder: &Folder, name: &str, settings: &str) -> edgetide::Result<Findings> {
     let mut all = BTreeMap::from([("edges", "edges.csv")]);
     all.extend(settings.split_whitespace().map(|word| word.split_once('=').unwrap()));
     let value = |text: &str| {
@@ -66,7 +66,7 @@ fn vectors(findings: &Findings) -> Vec<Vec<f64>> {
     lists.map(|list| list.as_primitive::<Float32Type>().values().iter().map(|&value| value.into()).collect()).collect()
 }
 
-fn column(findings: &Findings, name: &str) -> Vec<f64> {
+pub fn column(findings: &Findings, name: &str) -> Vec<f64> {
     let values = arrow_cast::cast(&findings.table().unwrap()[name], &arrow_schema::DataType::Float64).unwrap();
     values.as_primitive::<Float64Type>().values().to_vec()
 }
@@ -319,8 +319,15 @@ fn the_command_writes_tables_that_are_read_back_and_refuses_bad_input() {
     assert!(!folder.path("x.csv").exists());
 }
 
-fn models(prefix: &str) -> [String; 2] {
-    ["deepwalk", "trust2vec"].map(|name| format!(" {prefix}{name}:{}", SMALL.replace(' ', ",")))
+fn models(prefix: &str) -> [String; 4] {
+    let walks = SMALL.replace(' ', ",");
+    [
+        &format!("deepwalk:{walks}"),
+        &format!("trust2vec:{walks}"),
+        "gat:epochs=30,hidden=4,edge-features=true",
+        "triplets",
+    ]
+    .map(|model| format!(" {prefix}{model}"))
 }
 
 #[test]
@@ -329,8 +336,8 @@ fn as_models_they_beat_popularity_and_score_alike_in_every_way() {
     let settings =
         format!("every=100 test-from=2500 negatives=exhaustive negatives=random:k=9999 {}", models("model=").concat());
     let report = json(&run(&events, &format!("{settings} model=popularity workers=1")));
-    for model in [0, 2] {
-        assert!(summary(&report, model, "ap") > 3.0 * summary(&report, 4, "ap"));
+    for model in [0, 2, 4, 6] {
+        assert!(summary(&report, model, "ap") > 3.0 * summary(&report, 8, "ap"), "{model}");
         assert_eq!(summary(&report, model, "mrr"), summary(&report, model + 1, "mrr"));
     }
     assert!(
@@ -338,12 +345,18 @@ fn as_models_they_beat_popularity_and_score_alike_in_every_way() {
             == lines_of(&report, 0)
     );
     evaluation(batch(&events), &models("model=").concat()).check().unwrap();
-    for (model, name) in models("model=").iter().zip(["deepwalk", "trust2vec"]) {
+    for (model, name) in models("model=").iter().zip(["deepwalk", "trust2vec", "gat"]) {
         let path = folder.path(name).display().to_string();
         let [saved, loaded] = [format!("{model},save={path}"), format!("model={name}:load={path}")]
             .map(|model| json(&run(&events, &model)));
         assert!(saved["results"][0]["intervals"] == loaded["results"][0]["intervals"]);
-        folder.file(name, std::fs::read_to_string(&path).unwrap().replace("\"noise\":3", "\"noise\":99"));
+        folder.file(
+            name,
+            std::fs::read_to_string(&path)
+                .unwrap()
+                .replace("\"noise\":3", "\"noise\":99")
+                .replace("\"heads\":4", "\"heads\":99"),
+        );
         assert_mentions(
             evaluation(batch(&events), &format!("model={name}:load={path}")).run().unwrap_err(),
             &["damaged"],

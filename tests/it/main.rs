@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod brute;
+mod classify;
 mod cli;
 mod cluster;
 mod dense;
@@ -21,3 +22,4 @@ mod sampled;
 mod structural;
 mod support;
 mod text;
+mod triplets;

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::block::{Block, Fill};
 pub(crate) use self::classifier::{Classification, Trained, likeliest};
+#[cfg(any(test, feature = "python"))]
 pub(crate) use self::layer::{Dimensions, Input, Layer, PARTS};
 pub(crate) use self::network::{Network, Scene, Trainer};
 pub(crate) use self::sparse::Sparse;

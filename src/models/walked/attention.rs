@@ -15,14 +15,13 @@ use crate::models::{Context, Node, Pair};
 use crate::seed::Seed;
 
 /// Where a link predictor differs from a classifier.
-pub(super) const DEFAULTS: [(&str, &str); 7] = [
+pub(super) const DEFAULTS: [(&str, &str); 6] = [
     ("heads", "4"),
     ("hidden", "16"),
     ("dropout", "0.1"),
     ("attention-dropout", "0"),
     ("residual", "true"),
-    ("epochs", "100"),
-    ("rate", "0.01"),
+    ("epochs", "300"),
 ];
 /// Of the skip-gram whose vectors are its inputs.
 pub(super) const WALKS: [(&str, &str); 5] =

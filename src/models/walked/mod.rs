@@ -66,7 +66,7 @@ pub(super) fn build(spec: &mut Spec) -> Result<Entrant> {
         },
         "gat" => Method::Gat {
             attributes: spec.switch("attributes", false)?,
-            edge_features: spec.switch("edge-features", true)?,
+            edge_features: spec.switch("edge-features", false)?,
             settings: spec.with_defaults(&attention::DEFAULTS).take_flags()?,
         },
         _ => Method::Deepwalk { attributes: spec.switch("attributes", false)?, settings: spec.take_flags()? },
