@@ -38,9 +38,7 @@ def test_the_forward_pass_equals_pytorch_geometrics(seed):
         x, edge_index, layer.state_dict(), edge_attr, interactive_attn=is_interactive, **given
     )
     if not is_interactive and is_v2:
-        layer.register_edge_update_forward_pre_hook(
-            lambda _, own: (own[0], own[1], own[2] | {"x": deafened(own[2]["x"])})
-        )
+        layer.register_edge_update_forward_pre_hook(lambda _, own: (*own[:2], own[2] | {"x_i": 0 * own[2]["x_i"]}))
     elif not is_interactive:
         torch.nn.init.zeros_(layer.att_dst)
     with torch.no_grad():
@@ -49,10 +47,6 @@ def test_the_forward_pass_equals_pytorch_geometrics(seed):
     assert np.abs(found.output - output.numpy()).max() < 1e-5
     assert (found.edge_index == edges.numpy()[:, order]).all()
     assert np.abs(found.attention - attention.numpy()[order]).max() < 1e-5
-
-
-def deafened(projections):
-    return projections[0], torch.zeros_like(projections[1])
 
 
 def test_what_does_not_fit_is_refused():
