@@ -16,13 +16,17 @@ class Attended(NamedTuple):
     output: NDArray[np.float32]
     """A row for each target."""
     edge_index: NDArray[np.int64]
-    """The sources and the targets of the edges with any added loops, in order of target."""
+    """The sources and the targets of the edges, in their order. Added loops come last, and replace any others."""
     attention: NDArray[np.float32]
     """A row for each of those edges, with a column for each head."""
 
 
+def _floats(values: Any) -> NDArray[np.float32]:
+    return np.asarray(values.detach() if hasattr(values, "detach") else values, np.float32)
+
+
 def _matrix(name: str, values: ArrayLike) -> NDArray[np.float32]:
-    matrix = np.asarray(values, np.float32)
+    matrix = _floats(values)
     if matrix.ndim not in (1, 2) or not np.isfinite(matrix).all():
         raise _core.Error(f"{name} must be a matrix of finite numbers")
     return matrix if matrix.ndim == 2 else matrix[:, None]
@@ -45,7 +49,7 @@ def attend(
     `x` has a row for each node, or is a tuple of the sources' and the targets' rows. Loops are added unless it is a tuple.
     The other options follow from `weights`. Without `interactive_attn`, the target's weights are not used.
     """
-    left = {name: np.asarray(values, np.float32) for name, values in weights.items()}
+    left = {name: _floats(values) for name, values in weights.items()}
     is_v2, sides = "att" in left, x if isinstance(x, tuple) else (x, None)
     vector = left.get("att" if is_v2 else "att_src", np.empty(0))
     if vector.ndim != 3:
@@ -70,10 +74,10 @@ def attend(
     parts = [
         part("lin_l" if is_v2 else "lin" if "lin.weight" in left else "lin_src"),
         part("lin_r" if is_v2 else "lin_dst", interactive_attn),
-        part("lin_edge"),
+        part("lin_edge", edge_attr is not None),
         part("att" if is_v2 else "att_src"),
         part("att_dst", interactive_attn),
-        part("att_edge"),
+        part("att_edge", edge_attr is not None),
         part("res"),
         part("bias"),
     ]
@@ -82,10 +86,18 @@ def attend(
         raise _core.Error(f"weights has {', '.join(left)}, which is no part of such a layer")
     if ends.ndim != 2 or (ends.size and ends.dtype.kind not in "iu"):
         raise _core.Error("edge_index must be two rows of whole numbers")
-    sources, targets = _matrix("x", sides[0]), None if sides[1] is None else _matrix("x", sides[1])
+    sources, targets = _matrix("x", sides[0]), _matrix("x", sides[1]) if isinstance(x, tuple) else None
     edges = _matrix("edge_attr", np.empty((ends.shape[1], 0)) if edge_attr is None else edge_attr)
     output, pairs, shares = _core.attend(
         spell(flags), (heads, channels, concat), parts, ends.astype(np.int64), (sources, targets, edges)
     )
-    width = channels * (heads if concat else 1)
-    return Attended(output.reshape(-1, width), pairs.reshape(-1, 2).T.astype(np.int64), shares.reshape(-1, heads))
+    if not flags["no_self_loops"]:
+        ends = ends[:, ends[0] != ends[1]]
+    # The edges come back in order of target.
+    loops = np.arange(len(pairs) // 2 - ends.shape[1])
+    places = np.argsort(np.argsort(np.concatenate([ends[1], loops]), kind="stable"))
+    return Attended(
+        output.reshape(-1, channels * (heads if concat else 1)),
+        pairs.reshape(-1, 2)[places].T.astype(np.int64),
+        shares.reshape(-1, heads)[places],
+    )

@@ -27,7 +27,7 @@ def test_the_forward_pass_equals_pytorch_geometrics(seed):
     targets = pick([9, 15]) if is_bipartite else 12
     x = (torch.randn(12, 5), torch.randn(targets, 5 if shares else 4)) if is_bipartite else torch.randn(12, 5)
     edge_index = torch.stack([torch.randint(12, (30,)), torch.randint(targets, (30,))])
-    edge_attr = torch.randn(30, 3) if stored["edge_dim"] else None
+    edge_attr = torch.randn(30, 3) if stored["edge_dim"] and seed % 9 else None
     if is_bipartite and edge_attr is not None and targets > 12:
         # There PyTorch Geometric cannot fill the loops' features.
         layer.add_self_loops = given["add_self_loops"] = False
@@ -43,10 +43,16 @@ def test_the_forward_pass_equals_pytorch_geometrics(seed):
         torch.nn.init.zeros_(layer.att_dst)
     with torch.no_grad():
         output, (edges, attention) = layer(x, edge_index, edge_attr, return_attention_weights=True)
-    order = np.argsort(edges[1].numpy(), kind="stable")
     assert np.abs(found.output - output.numpy()).max() < 1e-5
-    assert (found.edge_index == edges.numpy()[:, order]).all()
-    assert np.abs(found.attention - attention.numpy()[order]).max() < 1e-5
+    assert (found.edge_index == edges.numpy()).all()
+    assert np.abs(found.attention - attention.numpy()).max() < 1e-5
+
+
+def test_a_hubs_faint_neighbours_add_nothing():
+    x, weights = np.zeros((200_000, 1)), {"lin.weight": [[1.0]], "att_src": [[[1.0]]], "att_dst": [[[0.0]]]}
+    x[1] = 50
+    found = edgetide.graph.attend(x, [np.arange(len(x)), np.zeros(len(x), int)], weights, add_self_loops=False)
+    assert found.output[0, 0] == pytest.approx(50, abs=1e-5)
 
 
 def test_what_does_not_fit_is_refused():

@@ -114,13 +114,13 @@ impl Triplets {
     /// Like every list of triplets here, `triplets` is sorted.
     fn rank(&self, triplets: &[Triplet], desk: &Desk) -> Result<Vec<Ranking>> {
         let ranking = |own: &[Triplet]| {
-            desk.crew.check()?;
             let duel = |same: &[Triplet]| Duel { winner: same[0][1], loser: same[0][2], weight: same.len() as f64 };
-            match self.joining.rank(own[0][0], own.chunk_by(Triplet::eq).map(duel).collect()) {
+            match self.joining.rank(own[0][0], own.chunk_by(Triplet::eq).map(duel).collect(), desk.crew)? {
                 Some(ranking) => Ok(ranking),
                 None => refuse!(
-                    "under the target {}, some items never lose to the rest, so their strengths have no bound; raise --alpha",
-                    desk.roster.name(own[0][0]).escape_debug()
+                    "under the target {}, some items never lose to the rest, so their strengths have no bound; raise --alpha{}",
+                    desk.roster.name(own[0][0]).escape_debug(),
+                    if self.folds > 0 { ", or pass --folds 0 if a fold left their losses out" } else { "" }
                 ),
             }
         };

@@ -19,7 +19,7 @@ use crate::plan::Options;
 
 const NODE: Role = Role { flag: "a column named node", names: &["node", "id", "nodeid"] };
 const MOST_CELLS: usize = 1 << 30;
-const MOST_INDEX: f64 = (1 << 21) as f64;
+const MOST_INDEX: f64 = (1u64 << 32) as f64;
 
 /// What a job wants of the table.
 #[derive(Clone, Copy)]
@@ -75,6 +75,15 @@ impl Roster {
             )?;
         }
         let heading = table.heading.clone();
+        if let Some(label) = wanted.label.filter(|_| heading.named) {
+            if heading.required(label).is_err() {
+                return Err(heading.fault(format!("it has no column {label}; name the classes' column with --label")));
+            } else if wanted.features.is_empty() && heading.required("train_mask").is_ok() {
+                return Err(
+                    heading.fault("its masks are no features; replace them by a column split of train, val and test")
+                );
+            }
+        }
         let is_sparse = wanted.label.is_some() && wanted.features.is_empty() && heading.required("indices").is_ok();
         let (node, mut features) = node_columns(&heading, wanted)?;
         if is_sparse {
@@ -182,8 +191,11 @@ impl NodeTable {
         let Some((_, Content::Other(column))) = self.columns.iter().find(|own| plain(&own.0) == plain(name)) else {
             return Ok(None);
         };
-        let is_given =
-            |text: &&str| !["", "?", "na", "n/a", "nan", "null"].iter().any(|mark| mark.eq_ignore_ascii_case(text));
+        let is_given = |text: &&str| {
+            !["", "?", "#", "na", "n/a", "#n/a", "<na>", "\\n", "nan", "null"]
+                .iter()
+                .any(|mark| mark.eq_ignore_ascii_case(text))
+        };
         let texts = arrow_cast::cast(column, &DataType::LargeUtf8).in_file(&self.path)?;
         let each = texts.as_string::<i64>().iter().map(|text| text.map(str::trim).filter(is_given).map(String::from));
         Ok(Some((column.clone(), each.collect())))
@@ -216,13 +228,17 @@ impl NodeTable {
                         "it must have one number for each of the row's indices",
                     ));
                 }
-                self.width = indices.iter().fold(self.width.max(1), |width, &index| width.max(index as usize + 1));
                 listed.push(
                     indices.into_iter().map(|index| index as u32).zip(values.into_iter().chain(std::iter::repeat(1.0))),
                 );
             }
         }
-        self.listed = Some(listed);
+        // Hashed features leave most columns unused.
+        let mut used = Vec::from_iter(listed.items.iter().map(|cell: &(u32, f64)| cell.0));
+        used.sort_unstable();
+        used.dedup();
+        listed.items.iter_mut().for_each(|cell| cell.0 = used.partition_point(|&index| index < cell.0) as u32);
+        (self.width, self.listed) = (used.len().max(1), Some(listed));
         Ok(())
     }
 

@@ -43,6 +43,9 @@ impl Roster {
                 "pass --target, --closer and --farther, each with a different column's name or its position from 1",
             ));
         }
+        let unread = ["count", "weight"].into_iter().find(|name| heading.required(name).is_ok());
+        self.warnings
+            .extend(unread.map(|name| format!("the column {name} is not read; repeat a row to make it count more")));
         control.begin("reading", 0);
         table.read(&columns, control, keep, |batches| {
             for batch in &batches {

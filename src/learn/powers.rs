@@ -3,10 +3,15 @@
 /// 2^x to six digits. `x` is first held within ±30, which keeps products of the results from going subnormal.
 #[inline(always)]
 pub(crate) fn exp2(x: f32) -> f32 {
+    exp2_within(x, 30.0)
+}
+
+#[inline(always)]
+pub(super) fn exp2_within(x: f32, limit: f32) -> f32 {
     // Adding this leaves the nearest whole number in the lowest bits.
     const ROUNDER: f32 = (3 << 22) as f32;
-    let x = if x > -30.0 { x } else { -30.0 };
-    let x = if x < 30.0 { x } else { 30.0 };
+    let x = if x > -limit { x } else { -limit };
+    let x = if x < limit { x } else { limit };
     let rounded = x + ROUNDER;
     let y = (x - (rounded - ROUNDER)) * std::f32::consts::LN_2;
     let series = 1.0 + y * (1.0 + y * (1.0 / 2.0 + y * (1.0 / 6.0 + y * (1.0 / 24.0 + y * (1.0 / 120.0)))));

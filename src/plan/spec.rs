@@ -83,6 +83,11 @@ impl Spec {
         parse(settings).map_err(|error| self.fault(error.to_string().replace("'--", "'")))
     }
 
+    /// A key that no reader has taken yet.
+    pub fn left(&self) -> Option<&str> {
+        self.settings.first().map(|setting| setting.0.as_str())
+    }
+
     pub fn fault(&self, problem: impl Display) -> Error {
         Error::Plan(format!("{} {}: {problem}", self.flag, self.text))
     }

@@ -86,7 +86,7 @@ pub(super) fn attend<'py>(
             Dimensions { sources: sources.width, targets: own, edges: edges.width(), heads, channels, concatenates };
         let pairs = ends.columns().into_iter().map(|own| Pair { src: own[0] as Node, dst: own[1] as Node });
         let (block, crew) = (
-            &Block::new(counts, &Vec::from_iter(pairs), &edges, settings.loops()),
+            &Block::new(counts, &Vec::from_iter(pairs), &edges, settings.loops())?,
             &Crew::new(cores(), control.clone()),
         );
         let passed = layer(dimensions, &settings, &parts)?.forward(

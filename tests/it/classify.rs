@@ -17,7 +17,7 @@ fn tables(label: impl Fn(usize, &str) -> String) -> Folder {
     let (folder, words) = (folder(|_, _| String::new()), words());
     let table = |header: &str, features: &dyn Fn(usize) -> String| {
         let row = |(node, &word): (usize, &usize)| {
-            let split = ["train", "Val", "test", ""][node / GROUPS % 4];
+            let split = ["test", "Val", "train", ""][node / GROUPS % 4];
             format!("{node},\"{}\",{},{split}\n", features(word), label(node, split))
         };
         format!("node,{header},label,split\n{}", String::from_iter(words.iter().enumerate().map(row)))
@@ -53,7 +53,7 @@ fn every_option_labels_unlabelled_nodes_by_their_neighbours() {
                 / nodes.len() as f64
         };
         assert!(share(3) > 0.8 && !all.contains(&probabilities), "{option}: {}", share(3));
-        assert!(option == "split=shares" || findings.figure("test_accuracy") == Some(share(2)), "{option}");
+        assert!(option == "split=shares" || findings.figure("test_accuracy") == Some(share(0)), "{option}");
         assert!(probabilities.len() == NODES + 1 && probabilities.iter().all(|own| (0.1..=1.0).contains(own)));
         all.push(probabilities);
     }
@@ -62,15 +62,17 @@ fn every_option_labels_unlabelled_nodes_by_their_neighbours() {
 
 #[test]
 fn the_tests_labels_change_no_prediction() {
-    let shifted = tables(|node, split| by_group(node + usize::from(split == "test"), split));
+    let shifted =
+        tables(|node, split| if split == "test" { by_group(node + 1, split) + ".0" } else { by_group(node, split) });
     let [own, other] = [tables(by_group), shifted].map(|folder| classify(&folder, "batch-norm=true"));
-    assert!(own.table() == other.table() && other.figure("test_accuracy") < Some(0.1));
+    assert!(["label", "probability"].iter().all(|name| column(&own, name) == column(&other, name)));
+    assert!(other.figure("test_accuracy") < Some(0.1));
 }
 
 #[test]
 fn a_graph_of_many_tasks_gives_one_result_with_any_number_of_workers() {
     let (folder, rng) = (Folder::new(), &mut rng(0));
-    let edge = |at: usize| format!("{},{}\n", if at % 3 == 0 { 0 } else { at % 4000 }, rng.random_range(0..4000));
+    let edge = |at: usize| format!("{},{}\n", if at.is_multiple_of(3) { 0 } else { at % 4000 }, rng.random_range(0..4000));
     folder.file("edges.csv", String::from_iter((0..12_000).map(edge)));
     let node = |node: usize| format!("{node},{},{},{}\n", node % 7, node % 11, node % 3);
     folder.file("dense.csv", format!("node,a,b,label\n{}", String::from_iter((0..4000).map(node))));
@@ -104,6 +106,7 @@ fn the_command_compares_writes_attention_and_refuses_bad_input() {
         ("one.csv", "node,a,label\n1,2,x\n2,3,x\n"),
         ("typo.csv", "node,a,label,split\n1,2,x,trian\n2,3,x,\n3,3,y,\n4,3,y,\n"),
         ("unvalidated.csv", "node,a,label,split\n1,2,x,train\n2,3,x,\n3,3,y,\n4,3,y,\n5,1,,val\n"),
+        ("masks.csv", "node,a,label,train_mask\n1,2,x,1\n"),
         ("index.csv", "node,indices,label\n1,[2],x\n2,[-1],y\n"),
         ("values.csv", "node,indices,values,label\n1,\"[2, 3]\",[1],x\n"),
     ] {
@@ -117,7 +120,8 @@ fn the_command_compares_writes_attention_and_refuses_bad_input() {
         ("index.csv", 1, "line 3, column indices"),
         ("values.csv", 1, "one number for each"),
         ("dense.csv --features label", 1, "no column label"),
-        ("dense.csv --split random", 2, "lower --validation and --test"),
+        ("masks.csv", 1, "column split"),
+        ("dense.csv --split random", 2, "lower --per-class"),
         ("dense.csv --compare --runs 1", 2, "--runs 2 or more"),
         ("dense.csv --attention ./x.csv", 2, "give each its own name"),
         ("dense.csv --attention dense.csv", 2, "would be lost"),

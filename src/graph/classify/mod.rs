@@ -121,7 +121,7 @@ impl Classify {
         }
         let means = |edge: usize| sums[edge * width..][..width].iter().zip([counts[edge]].into_iter().cycle());
         let features = Grid::from_fn(counts.len(), width, |edge| means(edge).map(|(sum, count)| sum / count));
-        let block = Block::new([nodes; 2], &Vec::from_iter(graph.pairs()), &features, self.network.attention.loops());
+        let block = Block::new([nodes; 2], &Vec::from_iter(graph.pairs()), &features, self.network.attention.loops())?;
         Ok((block, graph.targets.len() / (2 - usize::from(self.directed))))
     }
 
@@ -167,7 +167,7 @@ impl Classify {
         }
         let columns = NodeColumns { features: &self.features, label: Some(&self.label) };
         let table = desk.nodes("nodes", &self.nodes, columns)?;
-        let labels = Labels::read(&table, &self.label)?;
+        let labels = Labels::read(&table, &self.label, &mut desk.roster.warnings)?;
         let given = self.split.given(&table, &labels, &mut desk.roster)?;
         let seed = desk.seed;
         let parts = |run: usize| given.clone().map_or_else(|| self.split.drawn(&labels, seed.with(run as u64)), Ok);
@@ -176,7 +176,9 @@ impl Classify {
         findings.show("nodes", block.targets());
         findings.show("edges", edges);
         let features = &self.features(table, block.targets(), &mut findings);
-        findings.show("classes", labels.examples.len());
+        findings.show("classes", labels.names.len());
+        findings.show("labels", &labels.names);
+        findings.warnings.extend(labels.untaught(&first_parts[0]));
         findings.show("split", first_parts.each_ref().map(Vec::len));
         let problem = Classification {
             block: &block,
@@ -189,6 +191,7 @@ impl Classify {
         let (mut runs, network) = self.train(&problem, parts, &desk)?;
         runs::summarise(&runs[0], &mut findings);
         if self.compare {
+            findings.record("compared_runs", &runs[1]);
             runs.rotate_left(usize::from(self.network.attention.non_interactive));
             runs::compare(&runs, &mut findings);
         }

@@ -9,7 +9,7 @@ use crate::learn::gat::Sparse;
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Scale {
-    /// rows if no cell is negative and three in four are 0, as with counts of words; otherwise columns
+    /// rows for features like counts of words: from 0, mostly 0, and with no column that stands out; otherwise columns
     Auto,
     /// Subtract the least of all cells, and divide each row by its sum if that is above 1
     Rows,
@@ -36,14 +36,20 @@ impl Scale {
                 _ => {}
             }
         }
-        let (filled, is_whole) = (columns.iter().map(|own| own.0.count).sum::<f64>(), given == rows * width);
+        let (is_whole, known) = (given == rows * width, |&(_, missing): &(Moments, usize)| (rows - missing) as f64);
+        let [cells_known, filled, total] = columns.iter().fold([0.0; 3], |sums, own| {
+            [sums[0] + known(own), sums[1] + own.0.count, sums[2] + own.0.count * own.0.mean]
+        });
+        // Dividing by a sum that one measurement decides would wipe that measurement out.
+        let stands_out =
+            |own: &(Moments, usize)| own.0.count > 0.9 * known(own) || own.0.count * own.0.mean > total / 10.0;
         let scale = match self {
-            Self::Auto if least >= 0.0 && 4.0 * filled <= (rows * width) as f64 => Self::Rows,
+            Self::Auto if least >= 0.0 && 4.0 * filled <= cells_known && !columns.iter().any(stands_out) => Self::Rows,
             Self::Auto => Self::Columns,
             given => given,
         };
-        let standard = |&(Moments { count, mean, squares }, missing): &(Moments, usize)| {
-            let known = (rows - missing) as f64;
+        let standard = |own: &(Moments, usize)| {
+            let (Moments { count, mean, squares }, known) = (own.0, known(own));
             let centre = if is_whole && 2.0 * count > known { mean * (count / known) } else { 0.0 };
             let squares = squares + count * (mean - centre).powi(2) + (known - count) * centre * centre;
             [centre, if squares > 0.0 { (known / squares).sqrt() } else { 0.0 }]
@@ -82,7 +88,14 @@ mod tests {
             Scale::Rows.apply([2, 3], |row| (0..).zip(table[row])).0.cells.items,
             [(1, 0.25), (2, 0.75), (1, 0.5)]
         );
-        let (own, scale) = Scale::Auto.apply([1, 9], |_| [(2, 1.0), (7, 3.0)].into_iter());
-        assert!(scale == Scale::Rows && own.cells.items == [(2, 0.25), (7, 0.75)]);
+        let words = |row: usize| [(row as u32, 1.0), (row as u32 + 20, 3.0)];
+        let (own, scale) = Scale::Auto.apply([20, 41], |row| words(row).into_iter());
+        assert!(scale == Scale::Rows && own.cells.row(2) == [(2, 0.25), (22, 0.75)]);
+        let with_an_age = |row: usize| words(row).into_iter().chain([(40, 30.0 + row as f64)]);
+        let mostly_missing = |row: usize| (0..40).map(move |at| (at, if at as usize == row { 1.0 } else { f64::NAN }));
+        assert!(
+            [Scale::Auto.apply([20, 41], with_an_age).1, Scale::Auto.apply([40; 2], mostly_missing).1]
+                == [Scale::Columns; 2]
+        );
     }
 }

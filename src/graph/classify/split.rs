@@ -1,8 +1,9 @@
 //! Nodes' classes, and which nodes are for training, for validation and for the test.
 
+use std::collections::BTreeMap;
+
 use arrow_array::ArrayRef;
 use clap::{Args, ValueEnum};
-use hashbrown::HashMap;
 use rand::seq::SliceRandom;
 use serde::Serialize;
 
@@ -20,32 +21,48 @@ pub(super) type Parts = [Vec<Node>; 3];
 pub(super) struct Labels {
     /// For each row of the table of nodes.
     pub classes: Vec<Option<u32>>,
+    /// In order, so that no row decides a class's number.
+    pub names: Vec<String>,
     /// The table's column, and a row of it for each class.
     pub column: ArrayRef,
     pub examples: Vec<u32>,
 }
 
 impl Labels {
-    pub fn read(table: &NodeTable, name: &str) -> Result<Self> {
+    pub fn read(table: &NodeTable, name: &str, warnings: &mut Vec<String>) -> Result<Self> {
         let Some((column, texts)) = table.texts(name)? else {
             let problem = format!("it has no column {name} beside the features; name the classes' column with --label");
             return Err(Error::file(&table.path, problem));
         };
-        let (mut numbers, mut examples) = (HashMap::new(), Vec::new());
-        let mut class = |row: u32, text| {
-            *numbers.entry(text).or_insert_with(|| {
-                examples.push(row);
-                examples.len() as u32 - 1
-            })
-        };
-        let classes = Vec::from_iter((0..).zip(texts).map(|(row, text)| Some(class(row, text?))));
+        let rows = || (0u32..).zip(&texts).map(|(row, text)| Some((without_zero_decimals(text.as_ref()?), row)));
+        let (names, examples): (Vec<&str>, Vec<u32>) = BTreeMap::from_iter(rows().flatten()).into_iter().unzip();
+        let classes = Vec::from_iter(rows().map(|own| Some(names.binary_search(&own?.0).ok()? as u32)));
+        let (mut spellings, bare) = (BTreeMap::new(), |name: &str| name.trim_end_matches('.').to_lowercase());
+        let alike = names.iter().find_map(|name| Some((spellings.insert(bare(name), name)?, name)));
+        warnings
+            .extend(alike.map(|(one, other)| {
+                format!("{one:?} and {other:?} are two classes; spell them alike if they are one")
+            }));
         let labelled = classes.iter().flatten().count();
         if !(2..=labelled / 2).contains(&examples.len()) {
             let found = format!("column {name} has {} class(es) among {labelled} labelled node(s)", examples.len());
             return Err(Error::file(&table.path, found + "; it needs at least two classes, and twice as many nodes"));
         }
-        Ok(Self { classes, column, examples })
+        Ok(Self { names: names.into_iter().map(String::from).collect(), classes, column, examples })
     }
+
+    /// A warning, if a class has no node to train on.
+    pub fn untaught(&self, train: &[Node]) -> Option<String> {
+        let mut is_taught = vec![false; self.names.len()];
+        train.iter().filter_map(|&node| self.classes[node as usize]).for_each(|class| is_taught[class as usize] = true);
+        let name = &self.names[is_taught.iter().position(|&is| !is)?];
+        Some(format!("the class {name:?} has no node to train on, so it cannot be learnt"))
+    }
+}
+
+/// A column of whole numbers with gaps is often saved as floats.
+fn without_zero_decimals(text: &str) -> &str {
+    text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).unwrap_or(text)
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
@@ -132,7 +149,7 @@ impl Split {
             if rest.len() < validation + test {
                 let left = rest.len();
                 refuse!(
-                    "{left} labelled node(s) are left after those to train on; lower --validation and --test to that in all"
+                    "{left} labelled node(s) are left after those to train on; lower --per-class, --validation or --test"
                 );
             }
             rest.shuffle(rng);

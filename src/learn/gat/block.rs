@@ -3,8 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::Sparse;
+use crate::error::{Result, refuse};
 use crate::event::{Node, Pair};
 use crate::learn::{Grid, Lists};
+
+/// Larger features could make a logit infinite.
+const LARGEST: f32 = 1e15;
 
 /// The features of an added loop.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,7 +67,7 @@ pub(crate) struct Block {
 
 impl Block {
     /// `features` has a row for each pair. With `loops`, each node that is both a source and a target gets a new one.
-    pub fn new([sources, targets]: [usize; 2], pairs: &[Pair], features: &Grid, loops: Option<Fill>) -> Self {
+    pub fn new([sources, targets]: [usize; 2], pairs: &[Pair], features: &Grid, loops: Option<Fill>) -> Result<Self> {
         let kept = (0u32..).zip(pairs).filter(|(_, pair)| loops.is_none() || pair.src != pair.dst);
         let rows = Lists::grouped(targets, kept.map(|(row, pair)| (pair.dst as usize, row)));
         let (mut incoming, mut own) = (Lists::default(), Sparse { width: features.width(), ..Sparse::default() });
@@ -76,7 +80,12 @@ impl Block {
                 fill.into_iter().for_each(|fill| own.cells.push((0..).zip((0..own.width).map(|at| filled(fill, at)))));
             }
         }
-        Self::indexed(sources, incoming, own)
+        if !own.cells.items.iter().all(|cell| cell.1.abs() <= LARGEST) {
+            refuse!(
+                "an edge's feature, or one that fill gives a loop, is beyond ±{LARGEST:e}; scale them, or fill by the mean"
+            );
+        }
+        Ok(Self::indexed(sources, incoming, own))
     }
 
     fn indexed(sources: usize, incoming: Lists<Node>, features: Sparse) -> Self {

@@ -104,17 +104,20 @@ pub(crate) struct Gat {
 }
 
 impl Gat {
-    /// Refuses a network that would not fit in memory. `output` is the last layer's heads and channels.
+    /// Refuses a network that would not fit in memory, or gives a measure of its floats. `output` is the last layer's heads and channels.
     pub fn check_size(&self, block: &Block, features: usize, output: [usize; 2]) -> Result<usize> {
         let [first, last] =
             [[self.heads, self.hidden], output].map(|[heads, channels]| heads.next_power_of_two() * channels);
         let is_wide = self.attention.v2 || block.features.width > 0;
         let kept = (block.targets() + block.incoming.items.len() * usize::from(is_wide)) * first.max(last);
-        if first * (features + last) > MOST_FLOATS[0] || kept > MOST_FLOATS[1] {
+        let weights = first * (features + last);
+        if weights > MOST_FLOATS[0] || kept > MOST_FLOATS[1] {
             refuse!(
-                "the network would be too large for this graph; give it fewer heads, channels, features or classes"
+                "the network would have {weights} weights and {kept} values in a pass, and may have {} and {}; give it fewer heads, channels, features or classes",
+                MOST_FLOATS[0],
+                MOST_FLOATS[1]
             );
         }
-        Ok(kept + block.incoming.items.len() * LANES)
+        Ok(kept + block.incoming.items.len() * LANES + weights)
     }
 }

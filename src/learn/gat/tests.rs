@@ -35,7 +35,7 @@ const SWITCHES: &str = "v2 non-interactive no-self-loops no-bias residual share-
 fn random_block(counts: [usize; 2], edges: usize, width: usize, settings: &Attention, rng: &mut Rng) -> Block {
     let pair = |_| counts.map(|count| rng.random_range(0..count as Node));
     let pairs = Vec::from_iter((0..edges).map(pair).map(|[src, dst]| Pair { src, dst }));
-    Block::new(counts, &pairs, &grid(&random_matrix([edges, width], 1.0, rng), width), settings.loops())
+    Block::new(counts, &pairs, &grid(&random_matrix([edges, width], 1.0, rng), width), settings.loops()).unwrap()
 }
 
 struct Case {

@@ -8,8 +8,8 @@ use std::ops::{Add, Div, Mul, Sub};
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
-use crate::learn::exp2;
 use crate::learn::lanes::{LANES, Lane};
+use crate::learn::powers::exp2_within;
 
 #[derive(Clone, Copy)]
 pub(super) struct Wide<S> {
@@ -93,11 +93,11 @@ impl<S: Simd> Wide<S> {
         ))
     }
 
-    /// Of values within ±20. Others are taken as the nearest of those.
+    /// Of values within ±41. Others are taken as the nearest of those.
     #[inline(always)]
     pub fn exp(mut self) -> Self {
         for value in &mut self.lane.0 {
-            *value = exp2(*value * std::f32::consts::LOG2_E);
+            *value = exp2_within(*value * std::f32::consts::LOG2_E, 60.0);
         }
         self
     }

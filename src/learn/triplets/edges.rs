@@ -144,7 +144,7 @@ mod tests {
             let mut ranking = |target| {
                 let drawn = (0..rng.random_range(0..12)).map(|_| [(); 2].map(|()| rng.random_range(0..30)));
                 let duels = drawn.filter(|[a, b]| a != b).map(|[winner, loser]| Duel { winner, loser, weight: 1.0 });
-                joining.rank(target, duels.collect()).unwrap()
+                joining.rank(target, duels.collect(), &crate::learn::walker::tests::crew()).unwrap().unwrap()
             };
             let rankings = Vec::from_iter((0..25).map(&mut ranking));
             let (mut waiting, mut edges, mut is_stalled) = (Vec::from_iter(&rankings), Vec::<Edge>::new(), true);

@@ -11,6 +11,8 @@ use serde::Serialize;
 pub(crate) use self::edges::{Edge, FAR, Length, in_units};
 pub(crate) use self::layout::spring_layout;
 pub(crate) use self::paths::{Graph, Search};
+use crate::crew::Crew;
+use crate::error::Result;
 use crate::event::Node;
 use crate::plan::within;
 
@@ -72,21 +74,22 @@ pub(crate) struct Ranking {
 
 impl Joining {
     /// There is none if `alpha` is too small to keep the strengths finite.
-    pub fn rank(&self, target: Node, mut duels: Vec<Duel>) -> Option<Ranking> {
+    pub fn rank(&self, target: Node, mut duels: Vec<Duel>, crew: &Crew) -> Result<Option<Ranking>> {
         let mut items = Vec::from_iter(duels.iter().flat_map(|duel| [duel.winner, duel.loser]));
         items.sort_unstable();
         items.dedup();
         if items.is_empty() {
-            return Some(Ranking { target, ..Ranking::default() });
+            return Ok(Some(Ranking { target, ..Ranking::default() }));
         }
         let place = |node: Node| items.partition_point(|&item| item < node) as Node;
         duels.iter_mut().for_each(|duel| (duel.winner, duel.loser) = (place(duel.winner), place(duel.loser)));
-        let (found, scale) = (strengths::strengths(items.len(), &duels, self.alpha)?, 10f64.powi(self.precision));
+        let Some(found) = strengths::strengths(items.len(), &duels, self.alpha, crew)? else { return Ok(None) };
+        let scale = 10f64.powi(self.precision);
         let confidence = duels.iter().map(|duel| duel.weight).sum::<f64>() / items.len() as f64;
         // Adding 0 turns −0 into the 0 that it ties with.
         let mut items =
             Vec::from_iter(items.into_iter().zip(found.iter().map(|own| (own * scale).round() / scale + 0.0)));
         items.sort_by(|a, b| b.1.total_cmp(&a.1));
-        Some(Ranking { target, items, confidence })
+        Ok(Some(Ranking { target, items, confidence }))
     }
 }

@@ -4,6 +4,8 @@
 //! That function is concave, so Newton's method finds the same strengths, in a few steps that each cost only the comparisons.
 
 use super::Duel;
+use crate::crew::Crew;
+use crate::error::Result;
 use crate::event::{Node, Pair};
 use crate::learn::Adjacency;
 
@@ -57,13 +59,14 @@ impl<'a> System<'a> {
     }
 
     /// The nearer the optimum, the more exactly.
-    fn solve(self) -> Vec<f64> {
+    fn solve(self, crew: &Crew) -> Result<Vec<f64>> {
         let Self { duels, gradient: mut residual, diagonal, between } = self;
         let inverse = Vec::from_iter(diagonal.iter().map(|own| own.max(f64::MIN_POSITIVE).recip()));
         let mut direction = Vec::from_iter(residual.iter().zip(&inverse).map(|(a, b)| a * b));
         let (mut step, mut bent, mut left) = (vec![0.0; diagonal.len()], diagonal.clone(), dot(&residual, &direction));
         let enough = left * left.clamp(1e-12, 0.01);
-        for _ in 0..MOST_STEPS.min(2 * diagonal.len()) {
+        for _ in 0..2 * diagonal.len() {
+            crew.check()?;
             bent.iter_mut().zip(diagonal.iter().zip(&direction)).for_each(|(out, (a, b))| *out = a * b);
             for (duel, curvature) in duels.iter().zip(&between) {
                 bent[duel.winner as usize] -= curvature * direction[duel.loser as usize];
@@ -79,29 +82,30 @@ impl<'a> System<'a> {
             let (kept, scaled) = (left / before, residual.iter().zip(&inverse).map(|(a, b)| a * b));
             direction.iter_mut().zip(scaled).for_each(|(direction, scaled)| *direction = scaled + kept * *direction);
         }
-        step
+        Ok(step)
     }
 }
 
 /// The logarithms of the strengths of the items from 0, with a mean of 0. There are none if the wins leave some infinite.
-pub(super) fn strengths(items: usize, duels: &[Duel], alpha: f64) -> Option<Vec<f64>> {
+pub(super) fn strengths(items: usize, duels: &[Duel], alpha: f64, crew: &Crew) -> Result<Option<Vec<f64>>> {
     if alpha == 0.0 && !is_strongly_connected(items, duels) {
-        return None;
+        return Ok(None);
     }
     let mut strengths = vec![0.0; items];
     for _ in 0..MOST_STEPS {
-        let step = System::at(&strengths, duels, alpha * items as f64).solve();
+        let step = System::at(&strengths, duels, alpha * items as f64).solve(crew)?;
         let (low, high) = step.iter().fold((f64::MAX, f64::MIN), |(low, high), &own| (low.min(own), high.max(own)));
         // No term's curvature changes faster than the exponential, so a step of this length cannot overshoot.
-        let size = (high - low).max(high).max(-low).max(f64::MIN_POSITIVE);
+        let between = duels.iter().map(|duel| (step[duel.winner as usize] - step[duel.loser as usize]).abs());
+        let size = between.fold(if alpha > 0.0 { high.max(-low) } else { 0.0 }, f64::max).max(f64::MIN_POSITIVE);
         let share = size.ln_1p() / size;
         strengths.iter_mut().zip(step).for_each(|(strength, step)| *strength += share * step);
         if high - low < SETTLED {
             let mean = strengths.iter().sum::<f64>() / items as f64;
-            return Some(strengths.into_iter().map(|strength| strength - mean).collect());
+            return Ok(Some(strengths.into_iter().map(|strength| strength - mean).collect()));
         }
     }
-    None
+    Ok(None)
 }
 
 #[cfg(test)]
@@ -110,6 +114,10 @@ mod tests {
 
     use super::*;
     use crate::seed::Seed;
+
+    fn strengths(items: usize, duels: &[Duel], alpha: f64) -> Option<Vec<f64>> {
+        super::strengths(items, duels, alpha, &crate::learn::walker::tests::crew()).unwrap()
+    }
 
     fn duels(wins: impl IntoIterator<Item = [Node; 2]>) -> Vec<Duel> {
         wins.into_iter().map(|[winner, loser]| Duel { winner, loser, weight: 1.0 }).collect()

@@ -98,10 +98,11 @@ impl Choices {
         each.collect()
     }
 
-    /// In order, and some more than once.
+    /// In order.
     pub fn partners(&self, src: Node) -> Vec<Node> {
         let mut partners = Vec::from_iter(self.by_source[src as usize].iter().map(|choice| choice.chosen));
         partners.sort_unstable();
+        partners.dedup();
         partners
     }
 }

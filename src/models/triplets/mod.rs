@@ -51,11 +51,17 @@ impl Triplets {
         let touched = std::mem::take(&mut self.choices.touched);
         let Some(&last) = touched.last() else { return Ok(()) };
         let new = context.crew.map(touched, |src| -> Outcome<_> {
-            context.crew.check()?;
             let (duels, partners) = (self.choices.duels(src, self.memory.fade), self.choices.partners(src));
-            let mut ranking =
-                self.joining.rank(src, duels).ok_or("a source's strengths did not settle; raise alpha")?;
+            let mut ranking = self
+                .joining
+                .rank(src, duels, context.crew)?
+                .ok_or("a source's strengths did not settle; raise alpha")?;
             ranking.items.retain(|item| partners.binary_search(&item.0).is_ok());
+            // The first destination of all had no alternative.
+            let (last, count, mut uncompared) =
+                (ranking.items.last().map_or(0.0, |item| item.1), partners.len(), partners);
+            uncompared.retain(|&dst| ranking.items.len() < count && ranking.items.iter().all(|item| item.0 != dst));
+            ranking.items.extend(uncompared.into_iter().map(|dst| (dst, last)));
             ranking.items.shrink_to_fit();
             Ok(ranking)
         });

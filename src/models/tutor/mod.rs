@@ -68,9 +68,10 @@ impl<F: Fit> Tutor<F> {
     pub fn new(spec: &mut Spec) -> Result<(Self, Option<Arc<F::Weights>>)> {
         let (written, model) = ([spec.take("refit"), spec.take("ahead")], spec.name().to_owned());
         let (save, load) = (spec.take("save").map(PathBuf::from), spec.take("load"));
-        if load.is_some() && written[0].is_none() && (save.is_some() || written[1].is_some()) {
+        let idle = save.as_ref().map(|_| "save").or(written[1].as_ref().map(|_| "ahead")).or(spec.left());
+        if let Some(key) = idle.filter(|_| load.is_some() && written[0].is_none()) {
             return Err(
-                spec.fault("a loaded model is not fitted again without refit=, so save= and ahead= would do nothing")
+                spec.fault(format!("a loaded model is not fitted again without refit=, so {key}= would do nothing"))
             );
         }
         save.iter().try_for_each(|path| file::check_target(path))?;

@@ -122,7 +122,7 @@ impl Encoder {
             }
         }
         let edges = Grid::from_fn(edges.len(), 3 * usize::from(has_edge_features), |edge| edges[edge]);
-        let block = Block::new([graph.nodes(); 2], &Vec::from_iter(graph.pairs()), &edges, settings.attention.loops());
+        let block = Block::new([graph.nodes(); 2], &Vec::from_iter(graph.pairs()), &edges, settings.attention.loops())?;
         let (vectors, moments) = (walked.0[0].normalised(), attributes.map(Grid::moments).unwrap_or_default());
         let size = (vectors.width() as f32).sqrt();
         let inputs = |row: usize| {

@@ -88,7 +88,8 @@ impl Fitted {
             *foreseen = Some(new?.into());
         }
         if !context.is_forecast {
-            *embedding = foreseen.take().or(embedding.take());
+            // Only the first embedding rewinds.
+            (*embedding, snapshot.undo) = (foreseen.take().or(embedding.take()), None);
         }
         Ok(())
     }

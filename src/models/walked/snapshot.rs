@@ -34,7 +34,7 @@ pub(super) struct Snapshot {
     pub observed: u64,
     pub now: Time,
     /// If it may be rewound, the latest events' ties as they were before them.
-    undo: Option<VecDeque<(Pair, Option<Faded>)>>,
+    pub undo: Option<VecDeque<(Pair, Option<Faded>)>>,
 }
 
 impl Snapshot {
@@ -94,7 +94,7 @@ impl Snapshot {
     /// Its ties before the latest events. It has no activity.
     pub fn rewound(&self) -> Option<Self> {
         let (undo, mut ties) = (self.undo.as_ref()?, self.ties.clone());
-        for (pair, tie) in undo.iter().rev().filter(|(pair, _)| self.ties.contains_key(pair)) {
+        for (pair, tie) in undo.iter().rev() {
             _ = if let Some(tie) = tie { ties.insert(*pair, tie.clone()) } else { ties.remove(pair) };
         }
         let (now, observed) =
@@ -104,6 +104,9 @@ impl Snapshot {
 
     pub fn forget(&mut self, forgotten: &Forgotten) {
         forgotten.pairs.iter().for_each(|pair| _ = self.ties.remove(pair));
+        if let Some(undo) = self.undo.as_mut().filter(|_| !forgotten.pairs.is_empty()) {
+            undo.retain(|(pair, _)| self.ties.contains_key(pair));
+        }
         for &node in forgotten.nodes {
             self.activity.get_mut(node as usize).into_iter().for_each(|own| *own = Default::default());
         }
