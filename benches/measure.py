@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,16 +29,21 @@ class Timing:
         return json.loads(self.output.splitlines()[-1])
 
 
-def once(command: Command) -> Timing:
+def once(command: Command, patience: float = 1e6) -> Timing:
+    """A command that outlasts the patience is ended, and has that time."""
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, stdin=subprocess.DEVNULL)
         assert process.stderr is not None
+        timer = threading.Timer(patience, process.kill)
+        timer.daemon = True
+        timer.start()
         errors = process.stderr.read()
+        timer.cancel()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode and seconds < patience:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.decode()}")
         output.seek(0)
         return Timing(

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// A node's dense number. Nodes are numbered from 0 as they first appear.
 pub type Node = u32;
 
+/// An id in one word: an integer stands for itself, anything else for its place in the table of ids.
+pub(crate) type Key = i64;
+
 /// The length that a list by node needs to hold all of these.
 pub(crate) fn room_for(nodes: &[Node]) -> usize {
     nodes.iter().copied().max().map_or(0, |highest| highest as usize + 1)
@@ -180,8 +183,8 @@ impl Events {
 /// A row that takes back one copy of an event.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Retraction {
-    pub src: crate::ids::Key,
-    pub dst: crate::ids::Key,
+    pub src: Key,
+    pub dst: Key,
     pub time: Time,
     /// From when it is known, if the row says.
     pub at: Option<Time>,

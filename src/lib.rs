@@ -33,15 +33,18 @@ mod history;
 mod ids;
 mod io;
 mod learn;
+mod lists;
 mod matrix;
 mod metrics;
 pub mod models;
+mod needs;
 mod plan;
 #[cfg(feature = "python")]
 mod python;
 mod ratio;
 pub mod report;
 mod seed;
+mod small_file;
 mod statistics;
 
 pub use comparison::Comparison;

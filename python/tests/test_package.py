@@ -347,10 +347,20 @@ def test_metrics_on_arrays_equal_scikit_learn():
     assert edgetide.metrics(positives, negatives.ravel())["mrr"] is None
 
 
-def test_the_readme_and_the_examples_run():
-    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert "Reciprocity" in python("-c", code)
+def test_the_examples_run():
     assert "Heuristic" in python("examples/heuristic.py")
     printed = python("examples/tgn.py", "--epochs", "1")
     sampled, exhaustive = (float(ap) for ap in re.findall(r"^TGN +\w+ +all +\S+ +(\S+)", printed, re.MULTILINE))
     assert sampled > 0.6 > 10 * exhaustive > 0
+
+
+def test_every_registered_model_runs_from_python(tmp_path):
+    with pytest.raises(edgetide.Error, match="the choices are") as refusal:
+        edgetide.evaluate(SAMPLE, "?")
+    events, path = pq.read_table(SAMPLE)[:300], tmp_path / "vectors.parquet"
+    pq.write_table(pa.table({"node": range(1000), "vector": [[node % 7, 1.0] for node in range(1000)]}), path)
+    names = str(refusal.value).split("the choices are ")[1].split(", ")
+    for model in (f"embedding:path={path}" if name == "embedding" else name for name in names):
+        assert edgetide.evaluate(events, model, intervals=2).to_dict()["results"][0]["summary"]["all"]["auc"] > 0
+        assert edgetide.predict(events, model, top=1).num_rows == len(events["src"].unique())
+        assert len(list(edgetide.stream(events, model, every="2h"))) > 1

@@ -37,6 +37,7 @@ pub(super) fn supervise(command: impl FnOnce(&Control) -> Result<()> + Send + 's
             received => break received.unwrap_or(Err(Error::Interrupted)),
         }
     };
+    crate::io::remove_drafts();
     hide_progress();
     control.notes().iter().for_each(note);
     outcome

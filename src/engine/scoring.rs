@@ -7,7 +7,7 @@ use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::io::offered::{Label, Labels, Manifest, read_candidates, read_scores};
 use crate::metrics::{Ordinal, Rank, ScoreSorter};
-use crate::report::{Counted, Counts, Detail, Part, Report, Results};
+use crate::report::{Counted, Counts, Detail, Header, Part, Report, Results};
 
 /// Evaluates a table of `candidate` and `score` against a file that [`Candidates`](crate::Candidates) wrote.
 ///
@@ -54,7 +54,7 @@ impl Scoring {
     /// Fails unless every candidate has exactly one score.
     pub fn run(self) -> Result<Report> {
         std::fs::metadata(&self.candidates).map_err(|error| Error::file(&self.candidates, error))?;
-        let Labels { manifest, labels, directory } = Labels::read(&self.candidates, &self.control)?;
+        let Labels { manifest, labels, directory } = Labels::<Header>::read(&self.candidates, &self.control)?;
         self.control.begin("reading scores", manifest.candidates);
         let scores = read_scores(&self.scores, manifest.candidates, &self.control)?;
         let plan = &manifest.header.plan;
@@ -99,7 +99,7 @@ impl Scoring {
 }
 
 struct Tallier<'a> {
-    manifest: &'a Manifest,
+    manifest: &'a Manifest<Header>,
     scores: &'a [Ordinal],
     /// Those of the queries still to come.
     labels: &'a [Label],

@@ -12,6 +12,7 @@ use std::hash::BuildHasher;
 use std::sync::Mutex;
 
 use hashbrown::HashTable;
+use prefetch_index::prefetch_index;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use directory::Directory;
@@ -19,14 +20,15 @@ pub(crate) use numbering::{End, Numbering};
 pub(crate) use sets::NodeSet;
 
 use crate::control::lock;
-
-/// An id in one word: an integer stands for itself, anything else for its place in [`Ids`].
-pub(crate) type Key = i64;
+pub(crate) use crate::event::Key;
 
 /// Keys from here up refer to stored text, which also serves for the rare integers that large.
 const FIRST_TEXT: Key = Key::MAX - (1 << 44);
 /// Text is spread over this many locks so that decoding threads rarely wait.
 const SHELVES: usize = 16;
+
+/// Many texts outgrow the cache, so this many have their misses taken together.
+const GROUP: usize = 32;
 
 /// Fewer new texts than this are not worth a sweep.
 const LEAST_SWEPT: usize = 1 << 12;
@@ -102,7 +104,13 @@ impl Ids {
         }));
         for (number, texts) in waiting.iter().enumerate().filter(|(_, texts)| !texts.is_empty()) {
             let Shelf { index, bytes, spans, vacant } = &mut *lock(&self.shelves[number]);
-            for &(at, hash) in texts {
+            for (turn, &(at, hash)) in texts.iter().enumerate() {
+                if turn % GROUP == 0 {
+                    for &(at, hash) in texts[turn..].iter().take(GROUP) {
+                        prefetch_index(text_at(at), 0);
+                        index.iter_hash(hash).take(1).for_each(|entry| prefetch_index(&bytes[..], entry.0));
+                    }
+                }
                 let text = text_at(at);
                 let stored = |&(start, len, _): &(usize, u32, u32)| &bytes[start..][..len as usize];
                 let place = match index.find(hash, |entry| stored(entry) == text) {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::table::Heading;
 use crate::error::Result;
-use crate::models::Needs;
+use crate::needs::Needs;
 use crate::plan::{Format, Options};
 
 /// A part that a column plays: its flag, and its usual names with the foremost first.

@@ -9,7 +9,7 @@ use super::{ColumnNames, IdColumns, Output, TableWriter, Timeline, record_batch,
 use crate::control::Control;
 use crate::error::Result;
 use crate::ids::{Directory, End, Numbering};
-use crate::models::Needs;
+use crate::needs::Needs;
 use crate::plan::Options;
 
 pub(crate) struct Converted {

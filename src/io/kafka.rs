@@ -48,7 +48,7 @@ mod client {
     use rdkafka::{ClientConfig, ClientContext};
 
     use super::Topic;
-    use crate::error::{Error, InFile, Result, refuse};
+    use crate::error::{Error, Result, refuse};
     use crate::plan::StreamOptions;
 
     /// Takes the values of secret properties out of librdkafka's messages.
@@ -69,8 +69,12 @@ mod client {
         fixed: &[(&str, &str)],
         context: impl FnOnce(Hush) -> C,
     ) -> Result<T> {
-        let file =
-            stream.kafka_config.iter().map(|path| std::fs::read_to_string(path).in_file(path)).next().transpose()?;
+        let file = stream
+            .kafka_config
+            .iter()
+            .map(|path| crate::small_file::read(path, "a file of properties", 1))
+            .next()
+            .transpose()?;
         let lines = file
             .iter()
             .flat_map(|text| text.lines())

@@ -34,7 +34,7 @@ pub(crate) use encode::{
     IdColumns, floats, id_column, integers, list_column, numbers, record_batch, texts, time_column, vector_column,
 };
 pub(crate) use lists::{read_negatives, read_nodes};
-pub(crate) use output::{Output, folder_of, refuse_overwrite};
+pub(crate) use output::{Output, folder_of, refuse_overwrite, remove_drafts};
 pub(crate) use table::utf8;
 pub(crate) use timeline::{Batches, Timeline};
 pub(crate) use vectors::Vectors;

@@ -14,7 +14,7 @@ use super::vectors::is_row_number;
 use crate::control::Control;
 use crate::error::{Error, InFile, Result};
 use crate::event::Node;
-use crate::learn::Lists;
+use crate::lists::Lists;
 use crate::plan::Options;
 
 const NODE: Role = Role { flag: "a column named node", names: &["node", "id", "nodeid"] };

@@ -17,14 +17,13 @@ use crate::error::{Error, InFile, Result};
 use crate::event::{Bounds, Events, Node, Pair};
 use crate::ids::{Directory, End, Ids, Key, Numbering};
 use crate::metrics::{Ordinal, ordinal_of};
-use crate::report::Header;
 
 const MANIFEST_KEY: &str = "edgetide.manifest";
 
 /// What `score` must know of a run besides the labels themselves.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Manifest {
-    pub header: Header,
+pub(crate) struct Manifest<H> {
+    pub header: H,
     pub clock: Clock,
     pub candidates: u64,
     pub whole_pairs: bool,
@@ -114,7 +113,7 @@ const LABEL_FIELDS: [(&str, Field); 11] = [
     ("shortfall", |label| label.span.shortage.shortfall as i64),
 ];
 
-impl Manifest {
+impl<H: Serialize> Manifest<H> {
     /// The labels as a table that carries this manifest.
     pub fn labels_table(&self, labels: &[Label], ids: &IdColumns) -> RecordBatch {
         let mut columns =
@@ -129,8 +128,8 @@ impl Manifest {
     }
 }
 
-pub(crate) struct Labels {
-    pub manifest: Manifest,
+pub(crate) struct Labels<H> {
+    pub manifest: Manifest<H>,
     /// In order of candidate.
     pub labels: Vec<Label>,
     pub directory: Directory,
@@ -140,7 +139,7 @@ fn required<const N: usize>(table: &Table, names: [&str; N]) -> Result<Vec<usize
     names.into_iter().map(|name| table.heading.required(name)).collect()
 }
 
-impl Labels {
+impl<H: serde::de::DeserializeOwned> Labels<H> {
     pub fn read(candidates: &Path, control: &Control) -> Result<Self> {
         let path = labels_path(candidates);
         if !path.is_file() {
@@ -156,7 +155,7 @@ impl Labels {
                 format!("it is not a labels file of format {FORMAT}; if a later release wrote it, upgrade edgetide"),
             ));
         }
-        let manifest: Manifest =
+        let manifest: Manifest<H> =
             serde_json::from_str(&table.metadata(MANIFEST_KEY).unwrap_or_default()).in_file(&path)?;
         let columns =
             [required(&table, LABEL_FIELDS.map(|field| field.0))?, required(&table, ["src", "dst"])?].concat();

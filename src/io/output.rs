@@ -3,13 +3,30 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
 
 use tempfile::TempPath;
 
+use crate::control::lock;
 use crate::error::{InFile, Result, refuse};
 
 /// How the name of an unfinished file starts.
 pub(super) const DRAFT: &str = ".edgetide-";
+
+/// The drafts of the outputs that are open.
+static DRAFTS: Mutex<Vec<Weak<PathBuf>>> = Mutex::new(Vec::new());
+
+/// For a process that ends without waiting for the threads that write them.
+pub(crate) fn remove_drafts() {
+    lock(&DRAFTS).iter().filter_map(Weak::upgrade).for_each(|draft| _ = std::fs::remove_file(&*draft));
+}
+
+fn listed(draft: TempPath) -> (TempPath, Arc<PathBuf>) {
+    let (entry, mut drafts) = (Arc::new(draft.to_path_buf()), lock(&DRAFTS));
+    drafts.retain(|own| own.strong_count() > 0);
+    drafts.push(Arc::downgrade(&entry));
+    (draft, entry)
+}
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -33,7 +50,7 @@ pub(crate) struct Output {
     path: PathBuf,
     file: File,
     /// Absent for a pipe or a device, which cannot be replaced.
-    draft: Option<TempPath>,
+    draft: Option<(TempPath, Arc<PathBuf>)>,
 }
 
 impl Output {
@@ -51,7 +68,7 @@ impl Output {
             // `create_new` gives the usual permissions, where a temporary file's would be private.
             let (file, draft) =
                 tempfile::Builder::new().prefix(DRAFT).make_in(folder, |draft| File::create_new(draft))?.into_parts();
-            Ok(Self { path, file, draft: Some(draft) })
+            Ok(Self { path, file, draft: Some(listed(draft)) })
         };
         open().in_file(path)
     }
@@ -64,7 +81,7 @@ impl Output {
     }
 
     pub fn commit(self) -> Result<()> {
-        self.draft.map_or(Ok(()), |draft| draft.persist(&self.path)).in_file(&self.path)
+        self.draft.map_or(Ok(()), |(draft, _)| draft.persist(&self.path)).in_file(&self.path)
     }
 }
 

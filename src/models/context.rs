@@ -2,48 +2,16 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Bounds, Course, Entrant, History, Id, Link, Node, Outcome, Pair, Time, Totals};
+use super::{Bounds, Course, Entrant, History, Id, Link, Needs, Node, Outcome, Pair, Time, Totals};
 use crate::clock::Clock;
 use crate::crew::Crew;
 use crate::ids::Directory;
 use crate::io::Vectors;
 use crate::seed::Seed;
 
-/// What the engine reads and keeps only on request.
-///
-/// Fields may be added, so end a literal with `..Needs::default()`.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Needs {
-    /// Fill [`Events::weights`](super::Events::weights).
-    pub weights: bool,
-    /// Fill [`Events::labels`](super::Events::labels).
-    pub labels: bool,
-    /// Fill [`Events::features`](super::Events::features).
-    pub features: bool,
-    /// Give [`Context::node_features`], from the table that `--nodes` names.
-    pub node_features: bool,
-    /// Give [`Context::totals`]. Workers then wait for each other at every interval.
-    pub totals: bool,
-    /// Keep every source's pairs in one [`History`], instead of one shard a worker.
-    pub whole_graph: bool,
-}
-
 impl Needs {
     pub(crate) fn of(entrants: &[Entrant]) -> Self {
         entrants.iter().fold(Self::default(), |needs, entrant| needs.union(entrant.needs))
-    }
-
-    pub(crate) fn union(self, other: Self) -> Self {
-        Self {
-            weights: self.weights || other.weights,
-            labels: self.labels || other.labels,
-            features: self.features || other.features,
-            node_features: self.node_features || other.node_features,
-            totals: self.totals || other.totals,
-            whole_graph: self.whole_graph || other.whole_graph,
-        }
     }
 }
 

@@ -24,7 +24,7 @@ mod triplets;
 mod tutor;
 mod walked;
 
-pub use context::{Context, Forgotten, Needs, Saved, Setup};
+pub use context::{Context, Forgotten, Saved, Setup};
 #[cfg(feature = "python")]
 pub(crate) use scorer::AnyModel;
 pub(crate) use scorer::{Entrant, Scorer, erase};
@@ -37,6 +37,7 @@ pub use crate::history::{History, Link, Totals};
 pub use crate::ids::Id;
 pub use crate::matrix::dot;
 pub use crate::metrics::Score;
+pub use crate::needs::Needs;
 
 /// What a model's methods return. Any error ends the run and comes back under the model's name.
 pub type Outcome<T = ()> = Result<T, ModelError>;

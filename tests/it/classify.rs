@@ -72,7 +72,8 @@ fn the_tests_labels_change_no_prediction() {
 #[test]
 fn a_graph_of_many_tasks_gives_one_result_with_any_number_of_workers() {
     let (folder, rng) = (Folder::new(), &mut rng(0));
-    let edge = |at: usize| format!("{},{}\n", if at.is_multiple_of(3) { 0 } else { at % 4000 }, rng.random_range(0..4000));
+    let edge =
+        |at: usize| format!("{},{}\n", if at.is_multiple_of(3) { 0 } else { at % 4000 }, rng.random_range(0..4000));
     folder.file("edges.csv", String::from_iter((0..12_000).map(edge)));
     let node = |node: usize| format!("{node},{},{},{}\n", node % 7, node % 11, node % 3);
     folder.file("dense.csv", format!("node,a,b,label\n{}", String::from_iter((0..4000).map(node))));

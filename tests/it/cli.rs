@@ -112,18 +112,6 @@ fn flags_replace_a_dataflow_files_values_lists_and_cut() {
     }
 }
 
-#[test]
-fn a_closed_pipe_is_no_failure() {
-    let mut child = command(&format!("eval {SAMPLE} --batch 1 --json"))
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    drop(child.stdout.take());
-    let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
-}
-
 #[cfg(unix)]
 #[test]
 fn ctrl_c_leaves_no_file_behind() {

@@ -9,14 +9,14 @@ use crate::live::*;
 use crate::revised::{DRAWN, csv_of, revising};
 use crate::support::*;
 
-fn hosts(count: usize) -> String {
+pub fn hosts(count: usize) -> String {
     let listeners: Vec<_> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.local_addr().unwrap().to_string()).collect();
     format!("--hosts {}", addresses.join(","))
 }
 
 /// Only the first process's standard input is ever read.
-fn start(folder: &Folder, arguments: &str, process: usize) -> Child {
+pub fn start(folder: &Folder, arguments: &str, process: usize) -> Child {
     let mut command = command(&format!("{arguments} --process {process}"));
     command
         .current_dir(folder.path(""))

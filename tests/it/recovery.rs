@@ -198,7 +198,7 @@ fn checkpoints_of_version_1_resume() {
     let plain = (format!("{PROTOCOL} {MODELS} --on-bad-record skip"), messy(200));
     for (name, (flags, input)) in [("plain", plain), ("forgetting", forgetting), ("corrections", corrections)] {
         let (folder, stored, arguments) =
-            (Folder::new(), Path::new("tests/checkpoints/1").join(name), format!("stream - {flags}"));
+            (Folder::new(), Path::new("tests/stored/checkpoints/1").join(name), format!("stream - {flags}"));
         for entry in stored.read_dir().unwrap().map(Result::unwrap) {
             folder.file(&format!("state/{}", entry.file_name().display()), std::fs::read(entry.path()).unwrap());
         }
@@ -211,7 +211,7 @@ fn checkpoints_of_version_1_resume() {
 /// As version 1 stored them: a saved ranker, a stream of the first half of the input, and the last line of the whole.
 #[test]
 fn the_states_and_the_file_of_learned_models_of_version_1_resume() {
-    let (folder, stored) = (Folder::new(), Path::new("tests/checkpoints/1/learned"));
+    let (folder, stored) = (Folder::new(), Path::new("tests/stored/checkpoints/1/learned"));
     let input = std::fs::read(stored.join("events.csv")).unwrap();
 
     for name in ["journal-0000000001", "snapshot-0000000001"] {

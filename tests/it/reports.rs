@@ -209,11 +209,11 @@ fn a_page_of_many_intervals_stays_small() {
 
 #[test]
 fn stored_files_of_version_1_open() {
-    let text = succeed(&mut command("report tests/results/1/result.json tests/results/1/metrics.jsonl"));
+    let text = succeed(&mut command("report tests/stored/results/1/result.json tests/stored/results/1/metrics.jsonl"));
     assert_mentions(text, &["sample, transductive, exhaustive negatives", "metrics, live, exhaustive negatives"]);
-    assert_mentions(succeed(&mut command("report tests/results/1/profile.json")), &["reoccurrence"]);
+    assert_mentions(succeed(&mut command("report tests/stored/results/1/profile.json")), &["reoccurrence"]);
     let mut comparison = Comparison::default();
-    comparison.read("tests/results/1/result.json".as_ref()).unwrap();
+    comparison.read("tests/stored/results/1/result.json".as_ref()).unwrap();
     assert_mentions(comparison.html().unwrap(), &["These results hold no curves"]);
 }
 

@@ -13,22 +13,38 @@ use crate::models::Scorer;
 /// A model is asked about this many sources at a time.
 const BLOCK: usize = 128;
 
+/// Lists with fewer entries in all are not worth waking another thread for.
+const SHARED_ENTRIES: usize = 1 << 14;
+
 type List = Vec<(Node, Ordinal)>;
+
+/// Does the same for each source with its list, on every core if they are long.
+fn for_each<S: Send, T: Send>(
+    scene: Scene,
+    entries: usize,
+    all: impl Iterator<Item = S>,
+    work: impl Fn(S) -> T + Sync,
+) -> Vec<T> {
+    if entries < SHARED_ENTRIES { all.map(work).collect() } else { scene.context.crew.map(all, work) }
+}
+
+fn entries(lists: &[List]) -> usize {
+    lists.iter().map(Vec::len).sum()
+}
 
 /// Replaces each of `lists` with its source's exceptions among the destinations on offer, in order of node.
 pub(super) fn list(scorer: &mut Scorer, scene: Scene, sources: &[Node], lists: &mut [List]) -> Result<()> {
     scene.control.check()?;
     lists.iter_mut().for_each(Vec::clear);
     scorer.call(|model| model.exceptions(&scene.context, sources, lists))?;
-    for (&src, listed) in sources.iter().zip(lists) {
-        listed.retain(|&(dst, _)| scene.past.destinations.contains(dst));
+    let destinations = &scene.past.destinations;
+    let twice = for_each(scene, entries(lists), sources.iter().zip(lists), |(&src, listed)| {
+        listed.retain(|&(dst, _)| destinations.contains(dst));
         listed.sort_unstable_by_key(|&(dst, _)| dst);
-        if let Some(twice) = listed.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            let pair = scene.context.describe(src, twice[0].0);
-            return Err(scorer.fault(format!("it lists {pair} twice among its exceptions")));
-        }
-    }
-    Ok(())
+        listed.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|twice| (src, twice[0].0))
+    });
+    let Some((src, dst)) = twice.into_iter().flatten().next() else { return Ok(()) };
+    Err(scorer.fault(format!("it lists {} twice among its exceptions", scene.context.describe(src, dst))))
 }
 
 pub(super) fn find(listed: &[(Node, Ordinal)], dst: Node) -> Option<Ordinal> {
@@ -84,11 +100,20 @@ impl Exceptions {
     }
 
     fn keep(&mut self, scene: Scene, sources: &[Source]) {
-        for (source, listed) in sources.iter().zip(&self.lists) {
-            let links = scene.past.history.source(source.node);
-            self.all.extend(listed.iter().map(|&(dst, score)| (dst, links.position(dst).is_some(), score)));
-            self.starts.push(self.all.len());
-        }
+        let (first, count, history) = (self.all.len(), entries(&self.lists), &scene.past.history);
+        self.all.resize(first + count, Default::default());
+        let (mut rest, mut end) = (&mut self.all[first..], first);
+        let parts = sources.iter().zip(&self.lists).map(|(source, listed)| {
+            end += listed.len();
+            self.starts.push(end);
+            (source, listed, rest.split_off_mut(..listed.len()).unwrap_or_default())
+        });
+        for_each(scene, count, parts, |(source, listed, kept)| {
+            let links = history.source(source.node);
+            kept.iter_mut()
+                .zip(listed)
+                .for_each(|(kept, &(dst, score))| *kept = (dst, links.position(dst).is_some(), score));
+        });
     }
 
     pub fn bytes(&self) -> usize {
@@ -119,9 +144,16 @@ impl Exceptions {
     /// Swaps the usual scores, which the counter has for the current source, for its exceptions.
     pub fn apply(&self, index: usize, counter: &mut Counter, usual: impl Fn(Node) -> Ordinal) {
         let at = index - self.first;
+        // Where the usual score is a constant, it is taken back once for all of them.
+        let mut pending: Option<(Ordinal, bool, i64)> = None;
         for &(dst, seen, score) in &self.all[self.starts[at]..self.starts[at + 1]] {
-            counter.add(usual(dst), -1, seen);
             counter.add(score, 1, seen);
+            let usual = usual(dst);
+            if let Some((score, seen, count)) = pending.take_if(|own| (own.0, own.1) != (usual, seen)) {
+                counter.add(score, -count, seen);
+            }
+            pending.get_or_insert((usual, seen, 0)).2 += 1;
         }
+        pending.into_iter().for_each(|(score, seen, count)| counter.add(score, -count, seen));
     }
 }

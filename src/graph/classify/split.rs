@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::error::{Error, Result, refuse};
 use crate::event::Node;
 use crate::io::graph::{NodeTable, Roster};
-use crate::learn::Lists;
+use crate::lists::Lists;
 use crate::plan::within;
 use crate::report::grouped;
 use crate::seed::Seed;

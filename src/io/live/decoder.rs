@@ -13,7 +13,7 @@ use crate::ids::{Ids, Key};
 use crate::io::columns::{ColumnNames, EventColumns};
 use crate::io::piece::Piece;
 use crate::io::table::{Heading, Selection, Syntax, Table, arrow_batches, guarded};
-use crate::models::Needs;
+use crate::needs::Needs;
 use crate::plan::Options;
 
 /// A record that is no event.

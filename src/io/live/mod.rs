@@ -25,7 +25,7 @@ use super::Batches;
 use super::kafka::Topic;
 use crate::control::{Control, lock};
 use crate::error::{Error, Result, contain, refuse};
-use crate::models::Needs;
+use crate::needs::Needs;
 use crate::plan::{Format, Options, StreamOptions};
 
 /// A reader that gets this many arrivals ahead waits.

@@ -10,9 +10,10 @@ mod layout;
 mod lines;
 pub(super) mod parquet;
 mod text;
+mod unpack;
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ pub(crate) use self::heading::Heading;
 pub(super) use self::lines::{Opening, Syntax};
 pub(super) use self::text::MOST_RECORD_BYTES;
 pub(crate) use self::text::utf8;
+pub(super) use self::unpack::open_bytes;
 
 use self::batch::Places;
 use self::parquet::ParquetFile;
@@ -238,21 +240,4 @@ pub(super) fn arrow_batches(name: &str, start: &[u8], bytes: impl Read + Seek + 
 /// Arrow's readers panic on some damaged files.
 pub(super) fn guarded<T>(path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
     contain(read).unwrap_or_else(|panic| Err(Error::file(path, format!("it is damaged ({panic}); export it again"))))
-}
-
-/// A file's first bytes and all its bytes, decompressed, and whether they are a plain file's own.
-pub(super) fn open_bytes(path: &Path) -> io::Result<(Vec<u8>, Bytes, bool)> {
-    let peek = |mut bytes: Bytes| -> io::Result<(Vec<u8>, Bytes)> {
-        let mut start = Vec::new();
-        bytes.by_ref().take(8).read_to_end(&mut start)?;
-        Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
-    };
-    let piped = path == Path::new("-");
-    let (start, bytes) = peek(if piped { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })?;
-    let unpacked: Bytes = match start.as_slice() {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::new(bytes)?),
-        _ => return Ok((start, bytes, !piped && path.is_file())),
-    };
-    peek(unpacked).map(|(start, bytes)| (start, bytes, false))
 }

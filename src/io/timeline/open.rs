@@ -18,7 +18,7 @@ use crate::io::retractions::Uncounted;
 use crate::io::table::{Hints, Selection, Table};
 use crate::io::ticks::{Spread, Ticker};
 use crate::io::{catalogue, folder, tgb};
-use crate::models::Needs;
+use crate::needs::Needs;
 use crate::plan::{Format, Options};
 
 /// The size of the pieces that events in memory are handed out in.

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Sparse;
 use crate::error::{Result, refuse};
 use crate::event::{Node, Pair};
-use crate::learn::{Grid, Lists};
+use crate::learn::Grid;
+use crate::lists::Lists;
 
 /// Larger features could make a logit infinite.
 const LARGEST: f32 = 1e15;

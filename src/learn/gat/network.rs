@@ -12,7 +12,8 @@ use crate::crew::Crew;
 use crate::event::Node;
 use crate::learn::adam::Adam;
 use crate::learn::lanes::{flat, flat_mut};
-use crate::learn::{Grid, Lists, exp2};
+use crate::learn::{Grid, exp2};
+use crate::lists::Lists;
 use crate::matrix::vectorised;
 use crate::seed::Seed;
 

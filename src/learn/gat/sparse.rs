@@ -7,8 +7,9 @@ use super::dropout::Dropout;
 use super::sweep::{Out, Pass, Sizes, Swept, sweep};
 use super::wide::Wide;
 use crate::crew::Crew;
+use crate::learn::Grid;
 use crate::learn::lanes::{LANES, Lane};
-use crate::learn::{Grid, Lists};
+use crate::lists::Lists;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Sparse {

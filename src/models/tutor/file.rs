@@ -1,6 +1,6 @@
 //! A learned model's file: one JSON object with where the weights came from, and the weights.
 
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::ratio::Ratio;
 
 const FORMAT: u32 = 1;
 /// The widest neural model with the most features has about 300 MB.
-const MOST_BYTES: u64 = 512 << 20;
+const MOST_MEGABYTES: u64 = 512;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Provenance {
@@ -71,14 +71,7 @@ impl Provenance {
 }
 
 fn contents(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let is_large = path.metadata().is_ok_and(|found| found.len() > MOST_BYTES);
-    let most = if is_large { 0 } else { MOST_BYTES + 1 };
-    std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).in_file(path)?;
-    if is_large || bytes.len() as u64 > MOST_BYTES {
-        return Err(Error::file(path, format!("it is not a saved model, which has {} MB at most", MOST_BYTES >> 20)));
-    }
-    Ok(bytes)
+    crate::small_file::read(path, "a saved model", MOST_MEGABYTES).map(String::into_bytes)
 }
 
 fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
