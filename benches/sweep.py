@@ -122,11 +122,18 @@ if __name__ == "__main__":
     given = parser.parse_args()
     sweep = Sweep(given.binary, given.events, HERE.parent / "target" / "bench" / f"sweep-{given.events}")
     shutil.rmtree(sweep.folder / "result", ignore_errors=True)
-    once(sweep.run(f"dataset generate @plain.parquet --events {given.events} --nodes {given.events // 20} --gap 1 --plain-times"))
+    once(
+        sweep.run(
+            f"dataset generate @plain.parquet --events {given.events} --nodes {given.events // 20} --gap 1 --plain-times"
+        )
+    )
     floor = min(once(sweep.run("eval @plain.parquet -m edgebank")).seconds for _ in range(3))
     for group in given.groups:
         print(f"\n| {group}, {given.events:,} events | Seconds | Peak MB | Floors |\n|---|---|---|---|")
         for name, command in GROUPS[group](sweep):
             timing = once(command, given.patience)
             over = "over " if timing.seconds >= given.patience else ""
-            print(f"| {name} | {over}{timing.seconds:.3g} | {timing.megabytes:,.0f} | {timing.seconds / floor:.1f} |", flush=True)
+            print(
+                f"| {name} | {over}{timing.seconds:.3g} | {timing.megabytes:,.0f} | {timing.seconds / floor:.1f} |",
+                flush=True,
+            )

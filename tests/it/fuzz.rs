@@ -143,7 +143,8 @@ fn saved_models() {
     for model in small_models(&stored.to_string_lossy()) {
         let (name, joint) = model.split_once(':').map_or((&*model, ':'), |(name, _)| (name, ','));
         let _ = std::fs::remove_file(&path);
-        if run_with(&events, options(&format!("model={model}{joint}save={} intervals=30", path.display()))).is_ok() {
+        let saved = run_with(&events, options(&format!("model={model}{joint}save={} intervals=30", path.display())));
+        if saved.inspect_err(|refusal| assert_mentions(refusal, &["setting"])).is_ok() {
             let load = format!("model={name}:load={} intervals=1", path.display());
             fuzz(40, &[std::fs::read(&path).unwrap()], |bytes| {
                 folder.file("model.json", bytes);
@@ -165,7 +166,7 @@ fn checkpoints() {
     let files =
         Vec::from_iter(folder.names().into_iter().map(|name| (std::fs::read(folder.path(&name)).unwrap(), name)));
     for (good, name) in files.iter().filter(|file| !file.0.is_empty()) {
-        fuzz(60, &[good], |bytes| {
+        fuzz(if name.starts_with("snapshot") { 300 } else { 30 }, &[good], |bytes| {
             let copy = Folder::new();
             files.iter().for_each(|(good, other)| _ = copy.file(other, if other == name { bytes } else { good }));
             if let Some((body, _)) =

@@ -126,6 +126,15 @@ impl Opened {
         }
         let states = models.iter().map(|model| sections.take(&model_section(model))).collect();
         let restored = Restored { shards: sections.take(SHARD), states, destinations: stepper.announced().to_vec() };
+        let links = restored.shards.iter().flat_map(|shard| crate::history::unpack(shard));
+        let mut named = links.flat_map(|(src, link)| [src, link.dst]).chain(restored.destinations.iter().copied());
+        if named.any(|node| node as usize >= stepper.numbering.nodes().len()) {
+            return Err(crate::Error::file(
+                folder,
+                "its snapshot has pairs of nodes that it does not list; start a new checkpoint",
+            ));
+        }
+        drop(named);
         (cuts.stepper, cuts.late, cuts.recent) = (stepper, late, recent.into_iter().collect());
         self.restored.insert(restored).apply(&mut self.teams)
     }
