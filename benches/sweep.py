@@ -1,7 +1,7 @@
 """Times every command, model, sampler, format and interface on streams of awkward shapes, to find what is slow.
 
     cargo build --release --features neural --bins --examples && pip install .
-    python benches/sweep.py shapes formats commands samplers models interfaces [--events 2000000]
+    python benches/sweep.py shapes formats commands samplers models graphs interfaces [--events 2000000]
 
 Each row has its time as a multiple of the floor: `eval --model edgebank` on plain Parquet of the same size.
 """
@@ -39,7 +39,7 @@ class Sweep:
     folder: Path
 
     def run(self, arguments: str) -> Command:
-        return [self.binary, *arguments.replace("@", f"{self.folder}/").split()]
+        return [self.binary, *(word.replace("@", f"{self.folder}/") for word in arguments.split())]
 
     def derive(self, name: str, query: str, options: str = "") -> str:
         path, source = self.folder / name, f"select row_number() over () - 1 as n, * from '{self.folder}/plain.parquet'"
@@ -51,7 +51,8 @@ class Sweep:
 
     def names(self, flag: str) -> list[str]:
         """Every choice that the binary has, so that a new one is timed too."""
-        refusal = subprocess.run(self.run(f"eval @plain.parquet {flag} ?"), capture_output=True, text=True).stderr
+        command = self.run(f"eval @plain.parquet {flag} ?")
+        refusal = subprocess.run(command, capture_output=True, text=True, check=False).stderr
         return refusal.split("the choices are ")[1].strip().split(", ")
 
 
@@ -101,6 +102,21 @@ def models(sweep: Sweep) -> Runs:
         yield model, sweep.run(f"eval @plain.parquet -m {model}")
 
 
+def graphs(sweep: Sweep) -> Runs:
+    cells = "src as node, src % 7 as a, if(src % 2 = 0, src % 5, null) as b, src % 3 as label"
+    nodes = sweep.derive("nodes.parquet", f"select distinct {cells} from plain")
+    answers = "select src as target, dst as closer, dst + 1 as farther from plain"
+    yield "graph triplets", sweep.run(f"graph triplets {sweep.derive('triplets.parquet', answers)}")
+    walks, out = "--walks 1 --length 10", "--out @written.parquet"
+    for job in (
+        f"embed {walks}",
+        f"impute --nodes {nodes} {walks}",
+        "trust --folds 0",
+        f"classify --nodes {nodes} --epochs 20",
+    ):
+        yield f"graph {job.split()[0]}", sweep.run(f"graph {job} @plain.parquet {out}")
+
+
 def interfaces(sweep: Sweep) -> Runs:
     path, start = sweep.folder / "plain.parquet", "import edgetide, pyarrow.parquet as pq"
     yield "Rust, a model of one's own", [sweep.binary.parent / "examples" / "reciprocity", path]
@@ -110,7 +126,7 @@ def interfaces(sweep: Sweep) -> Runs:
 
 
 GROUPS: dict[str, Callable[[Sweep], Runs]] = {
-    group.__name__: group for group in (shapes, formats, commands, samplers, models, interfaces)
+    group.__name__: group for group in (shapes, formats, commands, samplers, models, graphs, interfaces)
 }
 
 if __name__ == "__main__":
@@ -121,19 +137,22 @@ if __name__ == "__main__":
     parser.add_argument("--binary", type=Path, default=HERE.parent / "target" / "release" / "edgetide")
     given = parser.parse_args()
     sweep = Sweep(given.binary, given.events, HERE.parent / "target" / "bench" / f"sweep-{given.events}")
-    shutil.rmtree(sweep.folder / "result", ignore_errors=True)
+    shutil.rmtree(sweep.folder, ignore_errors=True)
     once(
         sweep.run(
             f"dataset generate @plain.parquet --events {given.events} --nodes {given.events // 20} --gap 1 --plain-times"
         )
     )
     floor = min(once(sweep.run("eval @plain.parquet -m edgebank")).seconds for _ in range(3))
+    given_up = []
     for group in given.groups:
         print(f"\n| {group}, {given.events:,} events | Seconds | Peak MB | Floors |\n|---|---|---|---|")
         for name, command in GROUPS[group](sweep):
             timing = once(command, given.patience)
             over = "over " if timing.seconds >= given.patience else ""
+            given_up += [name] if over else []
             print(
                 f"| {name} | {over}{timing.seconds:.3g} | {timing.megabytes:,.0f} | {timing.seconds / floor:.1f} |",
                 flush=True,
             )
+    sys.exit(f"given up: {', '.join(given_up)}" if given_up else 0)

@@ -48,6 +48,8 @@ impl Control {
     pub fn stop(&self) {
         if self.0.stopping.swap(true, Relaxed) {
             self.cancel();
+        } else if self.0.winds_down.load(Relaxed) {
+            self.note("finishing the intervals that have closed; ask again to stop at once".into());
         }
     }
 

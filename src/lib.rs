@@ -20,6 +20,7 @@
 #![deny(missing_docs, unsafe_code)]
 
 mod candidates;
+#[doc(hidden)]
 pub mod cli;
 mod clock;
 mod comparison;

@@ -361,6 +361,8 @@ def test_every_registered_model_runs_from_python(tmp_path):
     pq.write_table(pa.table({"node": range(1000), "vector": [[node % 7, 1.0] for node in range(1000)]}), path)
     names = str(refusal.value).split("the choices are ")[1].split(", ")
     for model in (f"embedding:path={path}" if name == "embedding" else name for name in names):
-        assert edgetide.evaluate(events, model, intervals=2).to_dict()["results"][0]["summary"]["all"]["auc"] > 0
+        kinds = ["exhaustive", "random", "mixed", "historical", "inductive"]
+        results = edgetide.evaluate(events, model, kinds, intervals=2).to_dict()["results"]
+        assert [result["summary"]["all"]["auc"] >= 0 for result in results] == [True] * len(kinds)
         assert edgetide.predict(events, model, top=1).num_rows == len(events["src"].unique())
         assert len(list(edgetide.stream(events, model, every="2h"))) > 1

@@ -13,6 +13,7 @@ use crate::error::{Error, InFile, Result};
 use crate::report::{Data, FORMAT, Profile, Statistics};
 
 const RESULT: &str = "result.json";
+const MOST_BYTES: u64 = 2 << 30;
 const WANTED: &str = "give the JSON that `eval --json`, `score --json` or `profile --json` prints, the folder of `eval --out`, or the JSON Lines of `stream`";
 
 /// The fields of a result, of a profile and of a stream's line.
@@ -64,7 +65,10 @@ pub(super) fn read(path: &Path, into: &mut Comparison) -> Result<()> {
     if !text.trim_ascii_start().starts_with(b"{") {
         return Err(Error::file(name, format!("it holds no result; {WANTED}")));
     }
-    reader.read_to_end(&mut text).in_file(&name)?;
+    let is_large = path.metadata().is_ok_and(|found| found.len() > MOST_BYTES);
+    if is_large || reader.take(MOST_BYTES).read_to_end(&mut text).in_file(&name)? as u64 == MOST_BYTES {
+        return Err(Error::file(name, format!("it has over 2 GB, which no result has; {WANTED}")));
+    }
     parse(&text, &name, into).in_file(&name)
 }
 

@@ -72,7 +72,7 @@ mod client {
         let file = stream
             .kafka_config
             .iter()
-            .map(|path| crate::small_file::read(path, "a file of properties", 1))
+            .map(|path| crate::small_file::text(path, "a file of properties"))
             .next()
             .transpose()?;
         let lines = file

@@ -5,6 +5,7 @@ pub(crate) mod checkpoint;
 mod columns;
 mod convert;
 mod decode;
+mod download;
 mod encode;
 mod folder;
 pub(crate) mod generate;

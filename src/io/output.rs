@@ -13,7 +13,7 @@ use crate::error::{InFile, Result, refuse};
 /// How the name of an unfinished file starts.
 pub(super) const DRAFT: &str = ".edgetide-";
 
-/// The drafts of the outputs that are open.
+/// The temporary files that exist.
 static DRAFTS: Mutex<Vec<Weak<PathBuf>>> = Mutex::new(Vec::new());
 
 /// For a process that ends without waiting for the threads that write them.
@@ -21,11 +21,25 @@ pub(crate) fn remove_drafts() {
     lock(&DRAFTS).iter().filter_map(Weak::upgrade).for_each(|draft| _ = std::fs::remove_file(&*draft));
 }
 
-fn listed(draft: TempPath) -> (TempPath, Arc<PathBuf>) {
-    let (entry, mut drafts) = (Arc::new(draft.to_path_buf()), lock(&DRAFTS));
-    drafts.retain(|own| own.strong_count() > 0);
-    drafts.push(Arc::downgrade(&entry));
-    (draft, entry)
+/// A temporary file that [`remove_drafts`] knows of.
+pub(super) struct Draft {
+    path: TempPath,
+    _entry: Arc<PathBuf>,
+}
+
+impl From<TempPath> for Draft {
+    fn from(path: TempPath) -> Self {
+        let (entry, mut drafts) = (Arc::new(path.to_path_buf()), lock(&DRAFTS));
+        drafts.retain(|own| own.strong_count() > 0);
+        drafts.push(Arc::downgrade(&entry));
+        Self { path, _entry: entry }
+    }
+}
+
+impl AsRef<Path> for Draft {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
@@ -50,7 +64,7 @@ pub(crate) struct Output {
     path: PathBuf,
     file: File,
     /// Absent for a pipe or a device, which cannot be replaced.
-    draft: Option<(TempPath, Arc<PathBuf>)>,
+    draft: Option<Draft>,
 }
 
 impl Output {
@@ -68,7 +82,7 @@ impl Output {
             // `create_new` gives the usual permissions, where a temporary file's would be private.
             let (file, draft) =
                 tempfile::Builder::new().prefix(DRAFT).make_in(folder, |draft| File::create_new(draft))?.into_parts();
-            Ok(Self { path, file, draft: Some(listed(draft)) })
+            Ok(Self { path, file, draft: Some(draft.into()) })
         };
         open().in_file(path)
     }
@@ -81,7 +95,7 @@ impl Output {
     }
 
     pub fn commit(self) -> Result<()> {
-        self.draft.map_or(Ok(()), |(draft, _)| draft.persist(&self.path)).in_file(&self.path)
+        self.draft.map_or(Ok(()), |draft| draft.path.persist(&self.path)).in_file(&self.path)
     }
 }
 

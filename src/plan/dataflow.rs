@@ -24,7 +24,7 @@ pub(crate) fn presets() -> Vec<&'static str> {
 pub(super) fn load(name: &str) -> Result<(Options, StreamOptions)> {
     let text = match PRESETS.iter().find(|(preset, _)| *preset == name) {
         Some((_, text)) => (*text).to_owned(),
-        None if std::path::Path::new(name).exists() => crate::small_file::read(name.as_ref(), "a dataflow file", 1)?,
+        None if std::path::Path::new(name).exists() => crate::small_file::text(name.as_ref(), "a dataflow file")?,
         None => refuse!("--dataflow {name} is neither a file nor a preset; {}", choices(name, &presets())),
     };
     // The parser's own message quotes the line, which may hold a password.

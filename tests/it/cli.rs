@@ -51,6 +51,12 @@ fn the_time_zone_of_the_machine_does_not_matter() {
     let in_zone =
         |zone| succeed(command(&format!("eval {SAMPLE} --every 1d --test-from 2024-01-15 --json")).env("TZ", zone));
     assert_eq!(in_zone("Pacific/Chatham"), in_zone("UTC"));
+
+    // These times have no zone, and one of them does not exist in New York.
+    let (folder, row) = (Folder::new(), |hour: u32| format!("{}+{}+2024-03-10 {hour:02}:30\n", hour % 2, 2 + hour % 3));
+    let path = folder.file("events.csv", format!("src+dst+time\n{}", String::from_iter((0..24).map(row))));
+    let in_zone = |zone| succeed(command("eval --every 1h --delimiter + --json").arg(&path).env("TZ", zone));
+    assert_eq!(in_zone("America/New_York"), in_zone("UTC"));
 }
 
 #[test]

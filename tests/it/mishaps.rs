@@ -30,7 +30,12 @@ fn limited(folder: &Folder, limits: &str, arguments: &str) -> Command {
     shell
         .args(["-c", &format!("{limits} exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_edgetide")])
         .args(arguments.split(' '));
-    shell.current_dir(folder.path("")).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    shell
+        .env("TMPDIR", folder.path(""))
+        .current_dir(folder.path(""))
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     shell
 }
 
@@ -76,10 +81,10 @@ fn a_truncated_input_is_named_and_leaves_nothing() {
     for (arguments, input) in COMMANDS {
         let whole = std::fs::read(folder.path(input)).unwrap();
         for length in [0, 5, whole.len() / 2, whole.len() - 3] {
-            folder.file("cut", &whole[..length]);
-            let output = limited(&folder, "", &arguments.replace("IN", "cut")).output().unwrap();
+            folder.file("damaged", &whole[..length]);
+            let output = limited(&folder, "", &arguments.replace("IN", "damaged")).output().unwrap();
             if length > 0 || !arguments.starts_with("stream") {
-                assert_mentions(assert_clean(&folder, arguments, output, 1), &["cut"]);
+                assert_mentions(assert_clean(&folder, arguments, output, 1), &["damaged"]);
             }
         }
     }
@@ -90,7 +95,7 @@ fn a_full_disk_is_named_and_leaves_nothing() {
     let folder = inputs();
     for (arguments, input) in COMMANDS.into_iter().chain([("dataset generate out.parquet", "")]) {
         let output = limited(&folder, "trap '' XFSZ; ulimit -f 1;", &arguments.replace("IN", input)).output().unwrap();
-        assert_mentions(assert_clean(&folder, arguments, output, 1), &["out", "too large"]);
+        assert_mentions(assert_clean(&folder, arguments, output, 1), &["error: out", "too large"]);
     }
 }
 
@@ -155,8 +160,21 @@ fn input_past_a_limit_is_refused_under_caps_on_memory_and_time() {
         ("eval events.parquet -m ranker:load=/dev/zero", "512 MB"),
         ("candidates events.parquet --max-rows 1000 --out out.csv", "--max-rows"),
     ] {
-        let output = limited(&folder, "ulimit -d 4000000; ulimit -t 30;", arguments).output().unwrap();
+        let workers = if arguments.starts_with("report") { "" } else { " -w 2" };
+        let output =
+            limited(&folder, "ulimit -d 4000000; ulimit -t 30;", &format!("{arguments}{workers}")).output().unwrap();
         let status = output.status.code().filter(|status| [1, 2].contains(status)).unwrap_or(1);
         assert_mentions(assert_clean(&folder, arguments, output, status), &[reason]);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_follows_the_pairs_of_millions_of_nodes_with_huge_ids_and_standard_input_may_be_closed() {
+    let folder = Folder::new();
+    let event = |time: i64| (time % 1_400_000 * 1_000_003, -1 - time % 1_400_000 * 999_983, time);
+    folder.parquet("events.parquet", &batch(&Vec::from_iter((0..1_500_000).map(event))));
+    let printed =
+        succeed(&mut limited(&folder, "ulimit -d 2000000; exec <&-;", "eval events.parquet -m edgebank -w 2"));
+    assert_mentions(printed, &["2,800,000 nodes"]);
 }

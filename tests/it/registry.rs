@@ -37,6 +37,11 @@ pub fn vectors() -> String {
     )
 }
 
+/// The flags of every kind of negatives that needs no file.
+fn drawn_kinds() -> String {
+    choices("--negatives").into_iter().filter(|kind| kind != "file").map(|kind| format!(" -n {kind}")).collect()
+}
+
 fn each_model(check: impl Fn(&Folder, &str, &str)) {
     let input = csv(&conversations(0, 800, 25));
     for model in small_models("vectors.csv") {
@@ -81,8 +86,7 @@ fn each_meets_every_kind_of_negatives_and_predicts() {
 
 #[test]
 fn each_streams_across_a_checkpoint_as_it_replays_while_it_forgets_or_is_corrected() {
-    let kinds = choices("--negatives").into_iter().filter(|kind| kind != "file");
-    let kinds = String::from_iter(kinds.map(|kind| format!(" -n {kind}")));
+    let kinds = drawn_kinds();
     each_model(|folder, model, plain| {
         let row = |(at, line): (usize, &str)| match at {
             0 => format!("{line},diff,at\n"),
@@ -91,11 +95,14 @@ fn each_streams_across_a_checkpoint_as_it_replays_while_it_forgets_or_is_correct
         };
         let corrected = String::from_iter(plain.lines().enumerate().map(row));
         for (number, (history, input)) in
-            [("--forget-after 400", plain), ("--corrections 50", &corrected)].into_iter().enumerate()
+            [("", plain), ("--forget-after 400", plain), ("--corrections 50", &corrected)].into_iter().enumerate()
         {
             let flags = format!("- {PROTOCOL} -m {model} {kinds} {history}");
             let replay = with_input(folder, &format!("eval {flags} --json"), input).output().unwrap();
-            let Some(report) = unless_refused(replay, model, "--corrections") else { continue };
+            let Some(report) = unless_refused(replay, model, "--corrections") else {
+                assert!(model == "transition" && number == 2, "{model} {history}");
+                continue;
+            };
             let stream = format!("stream {flags} --checkpoint state{number} --out {number}.jsonl");
             succeed(&mut with_input(folder, &format!("{stream} --drain"), &input[..input.len() * 93 / 100]));
             succeed(&mut with_input(folder, &stream, input));
@@ -107,8 +114,9 @@ fn each_streams_across_a_checkpoint_as_it_replays_while_it_forgets_or_is_correct
 
 #[test]
 fn each_gives_two_processes_the_result_of_one_or_is_refused() {
+    let kinds = drawn_kinds();
     each_model(|folder, model, input| {
-        let alone = format!("eval - {PROTOCOL} -m {model} -n exhaustive -n mixed --json -w 1");
+        let alone = format!("eval - {PROTOCOL} -m {model} {kinds} --json -w 1");
         let arguments = format!("{alone} {}", hosts(2));
         let other = start(folder, &arguments, 1);
         let first = with_input(folder, &format!("{arguments} --process 0"), input).output().unwrap();

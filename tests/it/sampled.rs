@@ -398,9 +398,9 @@ fn negatives_files_of_unequal_lists_equal_brute_force() {
             }
         }
         lines.shuffle(rng);
-        let without = |left_out: Option<usize>| {
+        let without = |left_out: &[usize]| {
             let text: String =
-                lines.iter().filter(|line| Some(line.0) != left_out).map(|line| line.1.as_str()).collect();
+                lines.iter().filter(|line| !left_out.contains(&line.0)).map(|line| line.1.as_str()).collect();
             let path = case.folder.file("negatives.csv", format!("event,src,dst\n{text}"));
             evaluation(
                 batch(&case.events),
@@ -417,15 +417,14 @@ fn negatives_files_of_unequal_lists_equal_brute_force() {
             )
         });
         assert_includes(
-            &json(&without(None).unwrap().results[0]),
+            &json(&without(&[]).unwrap().results[0]),
             &brute::result(&case.intervals, &scored.collect::<Vec<_>>(), true),
             &format!("seed {seed}"),
         );
-        if let Some((row, _)) = queries.iter().flatten().last() {
-            assert_mentions(
-                without(Some(*row)).unwrap_err(),
-                &["negatives.csv", "for 1 positive", &format!("event {row} ")],
-            );
+        let rows = Vec::from_iter(queries.iter().flatten().map(|(row, _)| *row));
+        for left_out in (1..=2).filter(|&count| count <= rows.len()).map(|count| &rows[rows.len() - count..]) {
+            let (count, first) = (format!("for {} positive", left_out.len()), left_out.iter().min().unwrap());
+            assert_mentions(without(left_out).unwrap_err(), &["negatives.csv", &count, &format!("event {first} ")]);
         }
     }
 }

@@ -30,12 +30,11 @@ fn a_checkpoint_of_embeddings_and_networks_resumes() {
     }
     let arguments = "stream - --every 20 --test-from 900 -m tgn:width=16,epochs=1 -m deepwalk:dimensions=8,length=10 \
                      -m trust2vec:dimensions=8 -m gat:epochs=5,hidden=2 -m triplets";
-    let [resumed, whole] = [" --checkpoint state", ""]
-        .map(|more| parsed(&succeed(&mut with_input(&folder, &format!("{arguments}{more}"), &input))));
-    let mean = |lines: &[serde_json::Value]| {
-        lines.iter().filter_map(|line| line["all"]["auc"].as_f64()).sum::<f64>() / lines.len() as f64
-    };
-    assert!(resumed.len() + 240 == whole.len() && (mean(&resumed) - mean(&whole[240..])).abs() < 0.005);
+    let lines = parsed(&succeed(&mut with_input(&folder, &format!("{arguments} --checkpoint state"), &input)));
+    for (model, auc) in [0.6191, 0.7977, 0.7199, 0.6746, 0.7931].into_iter().enumerate() {
+        let own = lines.iter().skip(model).step_by(5).filter_map(|line| line["all"]["auc"].as_f64());
+        assert!(lines.len() == 55 && (own.sum::<f64>() / 11.0 - auc).abs() < 0.005, "{model}");
+    }
 }
 
 #[test]

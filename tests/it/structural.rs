@@ -41,7 +41,10 @@ fn exceptions_that_outgrow_their_memory_give_the_same_results() {
     let rng = &mut rng(1);
     let events: Vec<Event> = (0..8000).map(|time| (rng.random_range(0..900), rng.random_range(0..900), time)).collect();
     let settings = "intervals=2 model=adamic-adar model=heuristic model=transition model=reciprocal";
-    assert_eq!(json(&run(&events, settings)), json(&run(&events, &format!("{settings} score-memory=0"))));
+    assert_eq!(
+        json(&run(&events, &format!("{settings} workers=1"))),
+        json(&run(&events, &format!("{settings} score-memory=0 workers=3")))
+    );
 }
 
 /// Listing every two-step walk would take 10 billion steps.

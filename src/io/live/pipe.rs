@@ -94,7 +94,11 @@ enum Line {
 fn read_line(input: &mut impl BufRead, lines: &mut Vec<u8>) -> io::Result<Line> {
     Ok(match input.take(MOST_RECORD_BYTES as u64).read_until(b'\n', lines)? {
         0 => Line::None,
-        MOST_RECORD_BYTES => return Err(io::Error::other("a line is longer than the limit of 16 MB")),
+        MOST_RECORD_BYTES => {
+            return Err(io::Error::other(
+                "a line is longer than the limit of 16 MB, which no stream can skip; remove it",
+            ));
+        }
         _ if lines.last() == Some(&b'\n') => Line::Whole,
         _ => {
             lines.push(b'\n');

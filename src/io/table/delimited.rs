@@ -9,7 +9,7 @@ use super::text::{Records, Rows};
 /// Put after the text as a record of its own. If a field swallows it, a quote was left open.
 const END: &[u8] = b"\0";
 
-const OPEN_QUOTE: &str = "a quote is left open, and takes in the lines after it; close it, or pass --quotes=false";
+const OPEN_QUOTE: &str = "a quote is left open, and takes in the lines after it; close it, or pass --quotes=false. An id, or any value of a stream, cannot span lines";
 
 /// A field without the blanks around it, or the quotes that a leading blank hid from the parser.
 #[inline]

@@ -72,9 +72,10 @@ impl Table {
                 if whole_file {
                     return Ok(Box::new(path.to_owned()));
                 }
-                let mut copy = tempfile::NamedTempFile::new()?;
-                io::copy(&mut bytes, &mut copy)?;
-                Ok(Box::new(copy.into_temp_path()))
+                let (mut file, copy) = tempfile::NamedTempFile::new()?.into_parts();
+                let copy = super::output::Draft::from(copy);
+                io::copy(&mut bytes, &mut file)?;
+                Ok(Box::new(copy))
             };
             let by_name =
                 path.extension().filter(|extension| extension.eq_ignore_ascii_case("parquet")).map(|_| Format::Parquet);

@@ -21,7 +21,12 @@ struct Counted {
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let more = self.bytes.read(buffer)?;
+        let more = self.bytes.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                io::Error::other(format!("it is cut short ({error}); copy or export it again"))
+            }
+            _ => error,
+        })?;
         let count = self.count.fetch_add(more as u64, Relaxed);
         if self.source.as_ref().is_some_and(|source| count > FREE_BYTES.max(MOST_GROWTH * source.load(Relaxed))) {
             let problem = format!("it grows to over {MOST_GROWTH} times its size; if that is right, unpack it first");

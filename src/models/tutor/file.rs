@@ -71,7 +71,7 @@ impl Provenance {
 }
 
 fn contents(path: &Path) -> Result<Vec<u8>> {
-    crate::small_file::read(path, "a saved model", MOST_MEGABYTES).map(String::into_bytes)
+    crate::small_file::read(path, "a saved model", MOST_MEGABYTES)
 }
 
 fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {

@@ -69,7 +69,11 @@ pub(super) fn build(spec: &mut Spec) -> Result<Entrant> {
             edge_features: spec.switch("edge-features", false)?,
             settings: spec.with_defaults(&attention::DEFAULTS).take_flags()?,
         },
-        _ => Method::Deepwalk { attributes: spec.switch("attributes", false)?, settings: spec.take_flags()? },
+        _ => Method::Deepwalk {
+            attributes: spec.switch("attributes", false)?,
+            // Longer walks and windows predict links no better, and take ten times as long.
+            settings: spec.with_defaults(&[("length", "20"), ("window", "3")]).take_flags()?,
+        },
     };
     if matches!(&method, Method::Deepwalk { settings, attributes: false } if settings.needs_features()) {
         return Err(spec.fault("feature-start and feature-penalty need attributes=true, and --nodes"));
