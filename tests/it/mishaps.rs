@@ -95,7 +95,11 @@ fn a_full_disk_is_named_and_leaves_nothing() {
     let folder = inputs();
     for (arguments, input) in COMMANDS.into_iter().chain([("dataset generate out.parquet", "")]) {
         let output = limited(&folder, "trap '' XFSZ; ulimit -f 1;", &arguments.replace("IN", input)).output().unwrap();
-        assert_mentions(assert_clean(&folder, arguments, output, 1), &["error: out", "too large"]);
+        let message = assert_clean(&folder, arguments, output, 1);
+        assert!(
+            ["out.", "out/"].iter().any(|name| message.contains(name)) && message.contains("too large"),
+            "{message}"
+        );
     }
 }
 
