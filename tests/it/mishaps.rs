@@ -97,7 +97,7 @@ fn a_full_disk_is_named_and_leaves_nothing() {
         let output = limited(&folder, "trap '' XFSZ; ulimit -f 1;", &arguments.replace("IN", input)).output().unwrap();
         let message = assert_clean(&folder, arguments, output, 1);
         assert!(
-            ["out.", "out/"].iter().any(|name| message.contains(name)) && message.contains("too large"),
+            ["error: out", "/out."].iter().any(|name| message.contains(name)) && message.contains("too large"),
             "{message}"
         );
     }
