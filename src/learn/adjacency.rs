@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::event::{Node, Pair};
+use crate::lists::Lists;
 
 /// An edge is known by its place among all edges, in order of source and then destination.
 #[derive(Clone)]
@@ -17,10 +18,9 @@ impl Adjacency {
         let mut packed: Vec<u64> = pairs.into_iter().map(Pair::packed).collect();
         packed.sort_unstable();
         packed.dedup();
-        let mut starts = vec![0; nodes + 1];
-        packed.iter().for_each(|&pair| starts[Pair::unpack(pair).src as usize + 1] += 1);
-        (0..nodes).for_each(|node| starts[node + 1] += starts[node]);
-        Self { starts, targets: packed.into_iter().map(|pair| Pair::unpack(pair).dst).collect() }
+        let edges = packed.iter().map(|&pair| Pair::unpack(pair)).map(|pair| (pair.src as usize, pair.dst));
+        let Lists { starts, items: targets } = Lists::grouped(nodes, edges);
+        Self { starts, targets }
     }
 
     /// With each pair in both directions, and no loop.

@@ -25,7 +25,7 @@ pub(crate) struct Linear {
     pub intercept: f32,
 }
 
-fn product(one: &[f64], other: &[f64]) -> f64 {
+pub(super) fn product(one: &[f64], other: &[f64]) -> f64 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
 

@@ -8,14 +8,11 @@ use crate::crew::Crew;
 use crate::error::Result;
 use crate::event::{Node, Pair};
 use crate::learn::Adjacency;
+use crate::learn::linear::product;
 
 const MOST_STEPS: usize = 1000;
 /// A step that changes no difference by this much is the last. It leaves an error of about its square.
 const SETTLED: f64 = 1e-8;
-
-fn dot(one: &[f64], other: &[f64]) -> f64 {
-    one.iter().zip(other).map(|(a, b)| a * b).sum()
-}
 
 /// Whether a chain of wins leads from every item to every other.
 fn is_strongly_connected(items: usize, duels: &[Duel]) -> bool {
@@ -63,7 +60,8 @@ impl<'a> System<'a> {
         let Self { duels, gradient: mut residual, diagonal, between } = self;
         let inverse = Vec::from_iter(diagonal.iter().map(|own| own.max(f64::MIN_POSITIVE).recip()));
         let mut direction = Vec::from_iter(residual.iter().zip(&inverse).map(|(a, b)| a * b));
-        let (mut step, mut bent, mut left) = (vec![0.0; diagonal.len()], diagonal.clone(), dot(&residual, &direction));
+        let (mut step, mut bent, mut left) =
+            (vec![0.0; diagonal.len()], diagonal.clone(), product(&residual, &direction));
         let enough = left * left.clamp(1e-12, 0.01);
         for _ in 0..2 * diagonal.len() {
             crew.check()?;
@@ -72,7 +70,7 @@ impl<'a> System<'a> {
                 bent[duel.winner as usize] -= curvature * direction[duel.loser as usize];
                 bent[duel.loser as usize] -= curvature * direction[duel.winner as usize];
             }
-            let (length, before) = (left / dot(&direction, &bent), left);
+            let (length, before) = (left / product(&direction, &bent), left);
             if left <= enough || !length.is_finite() {
                 break;
             }
