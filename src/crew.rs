@@ -8,6 +8,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::control::{Control, Progress, lock};
 use crate::error::Result;
 
+/// Lists with fewer entries in all are not worth waking another thread for.
+const SHARED_ENTRIES: usize = 1 << 14;
+
 pub(crate) struct Crew {
     threads: usize,
     /// Started on first use. If it cannot start, the caller does the work alone.
@@ -64,6 +67,16 @@ impl Crew {
             Some(pool) => pool.install(|| items.into_par_iter().with_max_len(4).map(&work).collect()),
             None => items.into_iter().map(work).collect(),
         }
+    }
+
+    /// As [`map`](Self::map), for light work on lists with this many entries in all.
+    pub fn map_lists<T: Send, U: Send>(
+        &self,
+        entries: usize,
+        lists: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> U + Sync,
+    ) -> Vec<U> {
+        if entries < SHARED_ENTRIES { lists.into_iter().map(work).collect() } else { self.map(lists, work) }
     }
 
     /// Shows how far some long work has come, and fails if the run was cancelled.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::run::Run;
 use super::steps::{FORECASTS, Step};
 use crate::candidates::{Interval, Queries, Sampler};
+use crate::crew::Spare;
 use crate::event::{Events, Node};
 use crate::history::{Destinations, History, Link, Shard, Totals};
 use crate::models::Context;
-
 use crate::seed::Seed;
 
 pub(super) struct Past {
@@ -17,6 +17,8 @@ pub(super) struct Past {
     pub destinations: Destinations,
     /// The destinations that samplers use, if those are fewer.
     sampled: Option<Destinations>,
+    /// Working memory with a number for each node.
+    pub places: Spare<Vec<u32>>,
 }
 
 impl Past {
@@ -27,6 +29,7 @@ impl Past {
             run,
             destinations: Destinations::default(),
             sampled,
+            places: Spare::default(),
         }
     }
 

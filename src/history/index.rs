@@ -51,6 +51,7 @@ impl Index {
         self.rebuild(len, hash_of);
     }
 
+    #[inline(never)]
     pub fn rebuild(&mut self, len: usize, hash_of: impl Fn(usize) -> u64) {
         self.slots = vec![0; (2 * len).next_power_of_two()];
         for position in 0..len {

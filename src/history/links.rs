@@ -75,32 +75,36 @@ impl Links {
         self.position(dst).map(|at| &self.list[at])
     }
 
-    #[inline]
-    pub(super) fn entry(&mut self, dst: Node) -> &mut Link {
-        let at = self.position(dst).unwrap_or_else(|| self.push(dst));
-        &mut self.list[at]
+    /// Marks a pair as seen.
+    pub(super) fn hide(&mut self, dst: Node) {
+        if self.position(dst).is_none() {
+            self.push(Link::blank(dst));
+        }
     }
 
-    #[inline(never)]
-    fn push(&mut self, dst: Node) -> usize {
-        let Self { list, index, .. } = self;
-        list.push(Link::blank(dst));
+    #[inline(always)]
+    pub(super) fn push(&mut self, link: Link) {
+        let Self { list, index, visible } = self;
+        list.push(link);
+        *visible += u32::from(link.count > 0);
         if list.len() > SCAN_LIMIT {
             index.push(list.len(), |at| hash(list[at].dst));
         }
-        list.len() - 1
     }
 
     /// Records one event, and gives the link before and after it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, dst: Node, time: Time) -> (Link, Link) {
-        let link = self.entry(dst);
-        let before = *link;
-        let first = if link.count == 0 { time } else { link.first.min(time) };
-        *link = Link { dst, count: link.count.saturating_add(1), first, last: link.last.max(time) };
-        let after = *link;
+        let Some(at) = self.position(dst) else {
+            let new = Link { dst, count: 1, first: time, last: time };
+            self.push(new);
+            return (Link::blank(dst), new);
+        };
+        let before = self.list[at];
+        let first = if before.count == 0 { time } else { before.first.min(time) };
+        self.list[at] = Link { dst, count: before.count.saturating_add(1), first, last: before.last.max(time) };
         self.visible += u32::from(before.count == 0);
-        (before, after)
+        (before, self.list[at])
     }
 
     /// Gives the visible link that this one replaces. A blank one removes it, and the last takes its place.
@@ -124,12 +128,6 @@ impl Links {
             (last > SCAN_LIMIT).then(|| index.rebuild(last, |at| hash(list[at].dst)));
         }
         removed
-    }
-
-    pub(super) fn restore(&mut self, link: Link) {
-        let at = self.push(link.dst);
-        self.list[at] = link;
-        self.visible += u32::from(link.count > 0);
     }
 
     /// The list, or a stand-in. Fetching through an empty list's pointer would walk the page tables.

@@ -26,8 +26,8 @@ pub(crate) use revise::Restated;
 
 use crate::event::{Events, Node, Pair, Time};
 
-/// Events are recorded in groups whose memory is touched first, so that cache misses overlap.
-const GROUP: usize = 64;
+/// Recording fetches an event's source, index and link in turn, each this many events before the next is needed.
+const LEAD: usize = 12;
 
 /// Which sources a worker holds. Nodes are numbered as they appear, so turns spread them evenly.
 #[derive(Clone, Copy, Debug)]
@@ -157,9 +157,14 @@ pub struct History {
     /// The packed pairs, if they are to be forgotten.
     agenda: Option<Agenda<u64>>,
     rows: Vec<u32>,
+    /// The slots, destinations and times of the events that are being recorded.
+    owned: Vec<(u32, Node, Time)>,
 }
 
 impl History {
+    /// The number of pairs to [`warm`](Self::warm) at a time.
+    pub(crate) const GROUP: usize = 64;
+
     pub(crate) fn new(shard: Shard, keep_totals: bool, forgets: bool) -> Self {
         let totals = keep_totals.then(Totals::default);
         Self {
@@ -170,6 +175,7 @@ impl History {
             totals,
             agenda: forgets.then(Agenda::default),
             rows: Vec::new(),
+            owned: Vec::new(),
         }
     }
 
@@ -226,7 +232,7 @@ impl History {
         let shard = self.shard;
         for pair in pairs.iter().filter(|pair| shard.owns(pair.src)) {
             self.make_room(pair.src);
-            self.sources[shard.slot(pair.src)].entry(pair.dst);
+            self.sources[shard.slot(pair.src)].hide(pair.dst);
         }
     }
 
@@ -235,25 +241,27 @@ impl History {
         self.events += events.len() as u64;
         self.now = self.now.max(events.time.last().copied());
         self.make_room(events.src.iter().copied().max().unwrap_or(0));
-        let mut rows = std::mem::take(&mut self.rows);
-        self.shard.select(&events.src, &mut rows);
-        for group in rows.chunks(GROUP) {
-            group.iter().for_each(|&row| prefetch_index(&events.time, row as usize));
-            self.warm(group.iter().map(|&row| events.pair(row as usize)));
-            for &row in group {
-                let Pair { src, dst } = events.pair(row as usize);
-                let links = &mut self.sources[self.shard.slot(src)];
-                let (before, after) = links.record(dst, events.time[row as usize]);
-                if let Some(totals) = &mut self.totals {
-                    totals.replace(&before, &after);
-                }
-                if let Some(agenda) = self.agenda.as_mut().filter(|_| before.count == 0) {
-                    agenda.add(after.last, Pair { src, dst }.packed());
-                }
-                changed(src, links.all().len(), &before, &after);
+        let Self { shard, sources, rows, owned, totals, agenda, .. } = self;
+        shard.select(&events.src, rows);
+        owned.clear();
+        let own = |row: usize| (shard.slot(events.src[row]) as u32, events.dst[row], events.time[row]);
+        owned.extend(rows.iter().map(|&row| own(row as usize)));
+        for (at, &(slot, dst, time)) in owned.iter().enumerate() {
+            if let Some(later) = owned.get(at..=at + 3 * LEAD) {
+                prefetch_index(&sources[..], later[3 * LEAD].0 as usize);
+                sources[later[2 * LEAD].0 as usize].prefetch(later[2 * LEAD].1);
+                sources[later[LEAD].0 as usize].prefetch_link(later[LEAD].1);
             }
+            let (src, links) = (events.src[rows[at] as usize], &mut sources[slot as usize]);
+            let (before, after) = links.record(dst, time);
+            if let Some(totals) = totals {
+                totals.replace(&before, &after);
+            }
+            if let Some(agenda) = agenda.as_mut().filter(|_| before.count == 0) {
+                agenda.add(after.last, Pair { src, dst }.packed());
+            }
+            changed(src, links.all().len(), &before, &after);
         }
-        self.rows = rows;
     }
 
     /// The links of each of `sources` in turn, fetching those to come, and their lists if `whole`.

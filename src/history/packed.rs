@@ -55,7 +55,7 @@ impl History {
             (self.events, self.now) = take(&mut &bytes[..]).unwrap_or_default();
             for (src, link) in unpack(bytes).filter(|&(src, _)| shard.owns(src)) {
                 self.make_room(src);
-                self.sources[shard.slot(src)].restore(link);
+                self.sources[shard.slot(src)].push(link);
                 self.agenda.iter_mut().for_each(|agenda| agenda.add(link.last, Pair { src, dst: link.dst }.packed()));
                 self.totals.iter_mut().for_each(|totals| totals.replace(&Link::blank(link.dst), &link));
             }

@@ -32,7 +32,7 @@ impl History {
             agenda.take_before(cutoff, |pair| self.link(Pair::unpack(pair)).map_or(Time::MIN, |link| link.last));
         self.agenda = Some(agenda);
         let expired: Vec<Pair> = expired.into_iter().map(Pair::unpack).collect();
-        for group in expired.chunks(super::GROUP) {
+        for group in expired.chunks(Self::GROUP) {
             self.warm(group.iter().copied());
             group.iter().for_each(|pair| self.replace(pair.src, Link::blank(pair.dst), &mut changed));
         }

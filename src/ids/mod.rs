@@ -102,13 +102,20 @@ impl Ids {
                 FIRST_TEXT
             })
         }));
-        for (number, texts) in waiting.iter().enumerate().filter(|(_, texts)| !texts.is_empty()) {
-            let Shelf { index, bytes, spans, vacant } = &mut *lock(&self.shelves[number]);
+        let mut left: Vec<usize> = (0..SHELVES).filter(|&number| !waiting[number].is_empty()).collect();
+        while !left.is_empty() {
+            // Threads that took the shelves in one order would follow each other from lock to lock.
+            let free = left.iter().enumerate().find_map(|(at, &one)| Some((at, self.shelves[one].try_lock().ok()?)));
+            let (next, mut shelf) = free.unwrap_or_else(|| (0, lock(&self.shelves[left[0]])));
+            let (number, Shelf { index, bytes, spans, vacant }) = (left.remove(next), &mut *shelf);
+            let texts = &waiting[number];
             for (turn, &(at, hash)) in texts.iter().enumerate() {
                 if turn % GROUP == 0 {
                     for &(at, hash) in texts[turn..].iter().take(GROUP) {
                         prefetch_index(text_at(at), 0);
-                        index.iter_hash(hash).take(1).for_each(|entry| prefetch_index(&bytes[..], entry.0));
+                        if let Some(&(start, len, _)) = index.iter_hash(hash).next() {
+                            [start, start + len as usize].into_iter().for_each(|at| prefetch_index(&bytes[..], at));
+                        }
                     }
                 }
                 let text = text_at(at);
@@ -199,6 +206,7 @@ impl Ids {
 }
 
 /// The integer whose usual spelling is exactly `text`.
+#[inline]
 fn plain_integer(text: &[u8]) -> Option<Key> {
     match text {
         [b'0'] => Some(0),

@@ -3,6 +3,7 @@
 //! The three share one integer. Times enter it as their places among the distinct times, which need far fewer bits.
 
 use std::collections::VecDeque;
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,31 +33,45 @@ pub(super) struct Heuristic {
 }
 
 impl Heuristic {
-    /// From 1.
-    fn place(&self, time: Time) -> u64 {
-        self.times.partition_point(|&earlier| earlier <= time) as u64
-    }
-
-    /// The place of a destination's last time, or 0, and its count.
-    fn of(&self, dst: Node) -> (u64, u64) {
-        let known = self.destinations.get(dst as usize);
-        known.and_then(|known| Some((self.place(*known.times.last()?), known.count))).unwrap_or_default()
-    }
-
-    fn unseen(&self, dst: Node) -> i64 {
-        match self.of(dst) {
-            (0, _) => 0,
-            (last, count) => {
-                ((self.forgotten + last) << (SEEN_BIT / 2 - 1) | count.min((1 << (SEEN_BIT / 2 - 1)) - 1)) as i64
+    /// Each time's place from 1, or 0 before them all. The searches go in step, so that their cache misses overlap.
+    fn places(&self, times: impl Iterator<Item = Time>) -> Vec<u64> {
+        let mut all: Vec<(Time, usize)> = times.map(|time| (time, 0)).collect();
+        for group in all.chunks_mut(History::GROUP) {
+            let mut left = self.times.len() + 1;
+            while left > 1 {
+                let half = left / 2;
+                for (time, place) in group.iter_mut() {
+                    *place += select_unpredictable(self.times[*place + half - 1] <= *time, half, 0);
+                }
+                left -= half;
             }
         }
+        all.into_iter().map(|(_, place)| place as u64).collect()
     }
 
-    fn seen(&self, link: &Link) -> i64 {
+    fn last(&self, dst: Node) -> Time {
+        self.destinations.get(dst as usize).and_then(|known| known.times.last().copied()).unwrap_or(Time::MIN)
+    }
+
+    fn unseen(&self, destinations: &[Node]) -> impl Iterator<Item = i64> {
+        let places = self.places(destinations.iter().map(|&dst| self.last(dst)));
+        destinations.iter().zip(places).map(|(&dst, last)| match last {
+            0 => 0,
+            _ => {
+                let count = self.destinations[dst as usize].count;
+                ((self.forgotten + last) << (SEEN_BIT / 2 - 1) | count.min((1 << (SEEN_BIT / 2 - 1)) - 1)) as i64
+            }
+        })
+    }
+
+    fn seen(&self, links: &[&Link]) -> impl Iterator<Item = i64> {
         let time_bits = usize::BITS - self.times.len().leading_zeros();
         let count_bits = SEEN_BIT - 2 * time_bits;
-        let times = self.place(link.last) << time_bits | self.of(link.dst).0;
-        (1 << SEEN_BIT | times << count_bits | u64::from(link.count).min((1 << count_bits) - 1)) as i64
+        let places = self.places(links.iter().flat_map(|link| [link.last, self.last(link.dst)]));
+        links.iter().enumerate().map(move |(at, link)| {
+            let times = places[2 * at] << time_bits | places[2 * at + 1];
+            (1 << SEEN_BIT | times << count_bits | u64::from(link.count).min((1 << count_bits) - 1)) as i64
+        })
     }
 }
 
@@ -124,9 +139,12 @@ impl Model for Heuristic {
     }
 
     fn score(&mut self, context: &Context, pairs: &[Pair], scores: &mut [i64]) -> Outcome {
-        for (score, &pair) in scores.iter_mut().zip(pairs) {
-            *score = context.history().link(pair).map_or_else(|| self.unseen(pair.dst), |link| self.seen(link));
-        }
+        let links: Vec<Option<&Link>> = pairs.iter().map(|&pair| context.history().link(pair)).collect();
+        let known: Vec<&Link> = links.iter().flatten().copied().collect();
+        let others: Vec<Node> = pairs.iter().zip(&links).filter(|own| own.1.is_none()).map(|own| own.0.dst).collect();
+        let (mut seen, mut unseen) = (self.seen(&known), self.unseen(&others));
+        let all = links.iter().filter_map(|link| if link.is_some() { seen.next() } else { unseen.next() });
+        scores.iter_mut().zip(all).for_each(|(score, own)| *score = own);
         Ok(())
     }
 
@@ -135,12 +153,13 @@ impl Model for Heuristic {
     }
 
     fn base(&mut self, _: &Context, destinations: &[Node], scores: &mut [i64]) -> Outcome {
-        scores.iter_mut().zip(destinations).for_each(|(score, &dst)| *score = self.unseen(dst));
+        scores.iter_mut().zip(self.unseen(destinations)).for_each(|(score, own)| *score = own);
         Ok(())
     }
 
     fn exceptions(&mut self, context: &Context, src: Node, scores: &mut Vec<(Node, i64)>) -> Outcome {
-        scores.extend(context.history().links(src).map(|link| (link.dst, self.seen(link))));
+        let links: Vec<&Link> = context.history().links(src).collect();
+        scores.extend(links.iter().map(|link| link.dst).zip(self.seen(&links)));
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! Models over the graph without its directions: `reciprocal`, and those that count shared neighbours.
 
 use hashbrown::HashSet;
+use prefetch_index::prefetch_index;
 
-use super::tally::{Tally, by_source};
+use super::tally::by_source;
 use super::{Base, Context, Entrant, Events, Forgotten, History, Model, Needs, Node, Outcome, Pair, Saved, Shape};
 use crate::crew::Spare;
 use crate::error::Result;
@@ -80,8 +81,11 @@ impl Rule for Reciprocal {
     }
 
     fn list(&self, graph: &Neighbours, history: &History, src: Node, scores: &mut Vec<(Node, i64)>) {
-        let others = graph.of(src).iter().copied().chain([src]);
-        scores.extend(others.filter_map(|dst| Some((dst, history.link(Pair { src: dst, dst: src })?.last))));
+        for others in graph.of(src).chunks(History::GROUP).chain([&[src][..]]) {
+            let back = others.iter().map(|&dst| Pair { src: dst, dst: src });
+            history.warm(back.clone());
+            scores.extend(back.filter_map(|pair| Some((pair.src, history.link(pair)?.last))));
+        }
     }
 }
 
@@ -97,24 +101,45 @@ pub(super) enum Overlap {
 struct Shared {
     overlap: Overlap,
     hub: usize,
-    spare: Spare<Tally<u64>>,
+    spare: Spare<Sums>,
 }
 
+/// A sum for every node, all 0 between uses, and room to list those that are not.
+type Sums = (Vec<u64>, Vec<Node>);
+
 impl Shared {
-    fn with_sums(&self, graph: &Neighbours, src: Node, take: impl FnOnce(&Tally<u64>)) {
-        self.spare.with(|sums| {
-            sums.clear();
-            let others = graph.of(src).iter().map(|&shared| graph.of(shared));
-            for others in others.filter(|others| (2..=self.hub).contains(&others.len())) {
+    /// `take` is given every node's sum, and the nodes whose sum is not 0.
+    fn with_sums(&self, graph: &Neighbours, src: Node, take: impl FnOnce(&[u64], &[Node])) {
+        self.spare.with(|(sums, reached)| {
+            sums.resize(graph.lists.len().max(src as usize + 1), 0);
+            reached.resize(sums.len() + 1, 0);
+            let (sums, reached, mut count) = (sums.as_mut_slice(), reached.as_mut_slice(), 0);
+            // So that the source is never listed.
+            sums[src as usize] = 1;
+            let neighbours = graph.of(src);
+            for (at, &shared) in neighbours.iter().enumerate() {
+                neighbours.get(at + 8).inspect(|&&later| prefetch_index(&graph.lists, later as usize));
+                neighbours.get(at + 4).inspect(|&&later| prefetch_index(graph.of(later), 0));
+                let others = graph.of(shared);
+                if !(2..=self.hub).contains(&others.len()) {
+                    continue;
+                }
                 let weight = match self.overlap {
                     Overlap::Count => GRID,
                     Overlap::AdamicAdar => GRID / (others.len() as f64).ln(),
                     Overlap::ResourceAllocation => GRID / others.len() as f64,
                 };
                 let weight = weight.round() as u64;
-                others.iter().filter(|&&dst| dst != src).for_each(|&dst| *sums.entry(dst) += weight);
+                // Whether a node is new cannot be predicted, so this does not branch on it.
+                for &dst in others {
+                    reached[count] = dst;
+                    count += usize::from(sums[dst as usize] == 0);
+                    sums[dst as usize] += weight;
+                }
             }
-            take(sums);
+            sums[src as usize] = 0;
+            take(sums, &reached[..count]);
+            reached[..count].iter().for_each(|&dst| sums[dst as usize] = 0);
         });
     }
 }
@@ -124,16 +149,16 @@ impl Rule for Shared {
     const OTHERWISE: f64 = 0.0;
 
     fn score(&self, graph: &Neighbours, _: &History, pairs: &[Pair], scores: &mut [f64]) {
-        self.with_sums(graph, pairs[0].src, |sums| {
+        self.with_sums(graph, pairs[0].src, |sums, _| {
             for (score, pair) in scores.iter_mut().zip(pairs) {
-                *score = sums.get(pair.dst).map_or(0.0, |&sum| sum as f64 / GRID);
+                *score = sums.get(pair.dst as usize).map_or(0.0, |&sum| sum as f64 / GRID);
             }
         });
     }
 
     fn list(&self, graph: &Neighbours, _: &History, src: Node, scores: &mut Vec<(Node, f64)>) {
-        self.with_sums(graph, src, |sums| {
-            scores.extend(sums.entries().iter().map(|&(dst, sum)| (dst, sum as f64 / GRID)))
+        self.with_sums(graph, src, |sums, reached| {
+            scores.extend(reached.iter().map(|&dst| (dst, sums[dst as usize] as f64 / GRID)))
         });
     }
 }

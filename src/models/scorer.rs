@@ -256,12 +256,15 @@ impl<M: Model> AnyModel for Typed<M> {
     fn exceptions(&mut self, context: &Context, sources: &[Node], lists: &mut [Vec<(Node, Ordinal)>]) -> Outcome {
         self.exceptions.resize_with(sources.len(), Vec::new);
         self.model.exceptions_of(context, sources, &mut self.exceptions)?;
-        for ((&src, typed), list) in sources.iter().zip(&mut self.exceptions).zip(lists) {
-            for (dst, score) in typed.drain(..).filter(|(dst, _)| (*dst as usize) < context.nodes) {
-                list.push((dst, ordinal(score, || context.describe(src, dst))?));
-            }
-        }
-        Ok(())
+        let (entries, nodes) = (self.exceptions.iter().map(Vec::len).sum(), context.nodes);
+        let unordered = context.crew.map_lists(entries, self.exceptions.iter_mut().zip(lists), |(typed, list)| {
+            typed.retain(|&(dst, _)| (dst as usize) < nodes);
+            let unordered = typed.iter().find(|(_, score)| score.is_nan()).map(|&(dst, _)| dst);
+            list.extend(typed.drain(..).map(|(dst, score)| (dst, score.ordinal())));
+            unordered
+        });
+        let first = sources.iter().zip(unordered).find_map(|(&src, dst)| Some(context.describe(src, dst?)));
+        first.map_or(Ok(()), |pair| Err(not_a_number(pair)))
     }
 
     fn importances(&mut self) -> Vec<(String, f64)> {

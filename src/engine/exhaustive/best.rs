@@ -42,7 +42,7 @@ impl Top<'_> {
 
     /// Whether a destination is on offer at its usual score.
     fn is_usual(&self, position: usize) -> bool {
-        exceptions::find(&self.listed, self.destinations[position]).is_none()
+        self.listed.binary_search_by_key(&self.destinations[position], |&(dst, _)| dst).is_err()
             && self.allows(self.destinations[position])
     }
 

@@ -93,7 +93,7 @@ impl Record {
     ) -> Result<Self> {
         let matrices = Matrices::new(fixed, kept, scorer, scene, &scene.queries.source_nodes())?;
         let panels = matrices.destinations();
-        let exceptions = Exceptions::new(scorer, scene, usize::MAX, cells, |source, dst| {
+        let exceptions = Exceptions::new(scorer, scene, usize::MAX, cells, false, |source, dst| {
             matrices.score(&panels, scene, source, dst)
         })?;
         drop(panels);

@@ -12,6 +12,7 @@ mod exceptions;
 mod factors;
 mod links;
 mod opaque;
+mod row;
 mod sparse;
 
 pub(super) use best::{Best, Wanted};

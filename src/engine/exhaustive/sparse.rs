@@ -34,7 +34,7 @@ impl Record {
             ),
         };
         let usual = |index: usize, dst| constant.unwrap_or_else(|| biases[index].on(shared.latest(dst)));
-        let exceptions = Exceptions::new(scorer, scene, room, cells, usual)?;
+        let exceptions = Exceptions::new(scorer, scene, room, cells, constant.is_some(), usual)?;
         Ok(Self { constant, changes, biases, exceptions })
     }
 

@@ -1,8 +1,10 @@
 //! Times of any stored type as integers in the same order.
 
+use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_schema::{DataType, TimeUnit};
+use lexical_core::ParseIntegerOptions;
 
 use super::dates::DateReader;
 use super::{Column, EXACT_FLOATS, is_text, quoted};
@@ -110,7 +112,12 @@ impl Column<'_> {
 
     fn spelled_times(&self, format: Option<&str>, times: &mut Times) -> Result<()> {
         let mut dates = DateReader::new(format);
-        for (row, text) in self.cast(&DataType::Utf8)?.as_string::<i32>().iter().flatten().enumerate() {
+        let texts = self.cast(&DataType::Utf8)?;
+        let (texts, earlier) = (texts.as_string::<i32>(), times.values.len());
+        if format.is_none() && times.kind == TimeKind::Integer {
+            times.values.extend((0..texts.len()).map_while(|row| integer(texts.value(row))));
+        }
+        for (row, text) in (times.values.len() - earlier..texts.len()).map(|row| (row, texts.value(row))) {
             let number = if format.is_none() { number(text) } else { None };
             let (value, kind) = match number.or_else(|| dates.read(text.trim())) {
                 Some(time) => time,
@@ -123,10 +130,17 @@ impl Column<'_> {
     }
 }
 
+#[inline]
+fn integer(text: &str) -> Option<i64> {
+    // Times have many digits, so reading eight at once pays.
+    const OPTIONS: ParseIntegerOptions = ParseIntegerOptions::builder().no_multi_digit(false).build_strict();
+    lexical_core::parse_with_options::<_, { lexical_core::format::STANDARD }>(text.as_bytes(), &OPTIONS).ok()
+}
+
 /// A number, unless a float cannot hold its digits: then distinct times might merge.
 #[inline]
 fn number(text: &str) -> Option<(i64, TimeKind)> {
-    if let Ok(integer) = lexical_core::parse(text.as_bytes()) {
+    if let Some(integer) = integer(text) {
         return Some((integer, TimeKind::Integer));
     }
     let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;

@@ -1,6 +1,7 @@
 //! The records of CSV, TSV and space-separated text.
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
+use wide::u8x32;
 
 use super::Selection;
 use super::layout::{Layout, comment_start};
@@ -8,6 +9,9 @@ use super::text::{Records, Rows};
 
 /// Put after the text as a record of its own. If a field swallows it, a quote was left open.
 const END: &[u8] = b"\0";
+
+/// Pads a block, since no separator can be this.
+const NOT_ASCII: u8 = 0x80;
 
 const OPEN_QUOTE: &str = "a quote is left open, and takes in the lines after it; close it, or pass --quotes=false. An id, or any value of a stream, cannot span lines";
 
@@ -44,7 +48,7 @@ impl Rows {
     fn push<'a>(&mut self, offset: usize, selection: &Selection, field: impl Fn(usize) -> &'a [u8]) {
         self.offsets.push(offset as u32);
         for (builder, &column) in self.columns.iter_mut().zip(selection.columns.iter()) {
-            builder.append_value(trimmed(field(column)));
+            builder.push(trimmed(field(column)));
         }
     }
 }
@@ -76,25 +80,49 @@ impl Layout {
     /// Splits text without quotes while its lines are plainly rows, which is much faster than parsing them.
     /// Gives the offset of the first line that needs the parser.
     fn split_plain(&self, text: &[u8], selection: &Selection, rows: &mut Rows) -> usize {
-        let (mut fields, mut line, mut start) = (Vec::new(), 0, 0);
-        for end in memchr::memchr3_iter(self.delimiter, b'\n', b'\r', text) {
-            fields.push(&text[std::mem::replace(&mut start, end + 1)..end]);
-            if text[end] == self.delimiter {
+        let (ends, width) = (self.field_ends(text), self.widths.1);
+        let (mut rest, mut line) = (ends.as_slice(), 0);
+        while let Some(&first) = rest.first() {
+            if first as usize == line && text[line] != self.delimiter {
+                (rest, line) = (&rest[1..], line + 1);
                 continue;
             }
-            if end > line {
-                let is_plain = fields.len() == self.widths.1
-                    && (text[line].is_ascii_alphanumeric() || text[line] == b'-')
-                    && (self.delimiter != b' ' || fields.iter().all(|field| !field.is_empty()));
-                if !is_plain {
-                    break;
-                }
-                rows.push(line, selection, |column| fields[column]);
+            let Some(own) = rest.split_off(..width) else { break };
+            let span =
+                |column: usize| if column == 0 { line } else { own[column - 1] as usize + 1 }..own[column] as usize;
+            let is_plain = own.iter().position(|&end| text[end as usize] != self.delimiter) == Some(width - 1)
+                && (text[line].is_ascii_alphanumeric() || text[line] == b'-')
+                && (self.delimiter != b' ' || (0..width).all(|column| !span(column).is_empty()));
+            if !is_plain {
+                break;
             }
-            fields.clear();
-            line = start;
+            rows.offsets.push(line as u32);
+            for (fields, &column) in rows.columns.iter_mut().zip(selection.columns.iter()) {
+                match &text[span(column)] {
+                    [(b'!'..), .., (b'!'..)] | [(b'!'..)] => fields.push_within(text, span(column)),
+                    field => fields.push(trimmed(field)),
+                }
+            }
+            line = own[width - 1] as usize + 1;
         }
         line
+    }
+
+    /// Where the separators and line ends are. Fields are too short to repay a search for each.
+    fn field_ends(&self, text: &[u8]) -> Vec<u32> {
+        let (mut ends, (blocks, tail)) = (Vec::with_capacity(text.len() / 4), text.as_chunks::<32>());
+        let last = std::array::from_fn(|at| tail.get(at).copied().unwrap_or(NOT_ASCII));
+        for (start, block) in (0..).step_by(32).zip(blocks.iter().chain([&last])) {
+            let [one, two, three] =
+                [self.delimiter, b'\n', b'\r'].map(|byte| u8x32::from_array(*block).simd_eq(u8x32::splat(byte)));
+            let mut found = (one | two | three).to_bitmask();
+            ends.extend((0..found.count_ones()).map(|_| {
+                let end = start + found.trailing_zeros();
+                found &= found - 1;
+                end
+            }));
+        }
+        ends
     }
 
     /// Whether a record is a row of data, as against a comment or an empty row.
@@ -138,9 +166,12 @@ impl Records for Layout {
 
     fn parse(&self, text: &mut Vec<u8>, selection: &Selection, rows: &mut Rows) -> Result<(), (usize, String)> {
         self.unify_blanks(text);
-        let has_quotes = self.quotes && text.contains(&b'"');
+        let has_quotes = self.quotes && memchr::memchr(b'"', text).is_some();
         text.push(b'\n');
         let plain = if has_quotes { 0 } else { self.split_plain(text, selection, rows) };
+        if plain == text.len() {
+            return Ok(());
+        }
         text.extend(END);
         let (mut reader, mut record) = (self.reader(&text[plain..]), ByteRecord::new());
         loop {

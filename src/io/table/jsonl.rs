@@ -102,13 +102,13 @@ impl Records for Jsonl {
             rows.offsets.push(offset as u32);
             for (builder, value) in rows.columns.iter_mut().zip(&mut values) {
                 match value.take().map_or("null", RawValue::get) {
-                    "null" => builder.append_null(),
+                    "null" => builder.push_null(),
                     quoted if quoted.starts_with('"') => {
                         let text: JsonString =
                             serde_json::from_str(quoted).map_err(|error| (offset, error.to_string()))?;
-                        builder.append_value(text.0.as_bytes());
+                        builder.push(text.0.as_bytes());
                     }
-                    other => builder.append_value(other),
+                    other => builder.push(other.as_bytes()),
                 }
             }
         }

@@ -4,6 +4,7 @@
 
 mod batch;
 mod delimited;
+mod fields;
 mod heading;
 mod jsonl;
 mod layout;

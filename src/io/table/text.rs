@@ -3,10 +3,10 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use arrow_array::builder::BinaryBuilder;
 use arrow_array::{ArrayRef, StringArray};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::fields::Fields;
 use super::{Batch, Bytes, Chunk, Chunks, Places, Selection};
 use crate::error::{Error, InFile, Result};
 
@@ -28,7 +28,7 @@ pub(super) trait Records: Clone + Send + 'static {
 
 /// The selected fields of some records.
 pub(super) struct Rows {
-    pub columns: Vec<BinaryBuilder>,
+    pub columns: Vec<Fields>,
     /// Where each record starts in its chunk.
     pub offsets: Vec<u32>,
 }
@@ -161,7 +161,7 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 
 pub(super) fn batch(mut lines: Lines, selection: Selection, records: &impl Records) -> Result<Batch> {
     let expected = memchr::memchr_iter(lines.ending, &lines.text).count() + 1;
-    let column = |_| BinaryBuilder::with_capacity(expected, lines.text.len() / selection.heading.names.len());
+    let column = |_| Fields::with_capacity(expected, 2 * lines.text.len() / selection.heading.names.len());
     let mut rows =
         Rows { columns: selection.columns.iter().map(column).collect(), offsets: Vec::with_capacity(expected) };
     if let Err((offset, problem)) = records.parse(&mut lines.text, &selection, &mut rows) {
@@ -169,7 +169,7 @@ pub(super) fn batch(mut lines: Lines, selection: Selection, records: &impl Recor
     }
     lines.offsets = rows.offsets;
     let mut batch = Batch { arrays: Vec::new(), selection, places: Places::Lines(Arc::new(lines)) };
-    for (column, mut builder) in rows.columns.into_iter().enumerate() {
+    for (column, builder) in rows.columns.into_iter().enumerate() {
         let bytes = builder.finish();
         let unreadable = |_| -> Error {
             let row = bytes.iter().position(|value| str::from_utf8(value.unwrap_or_default()).is_err());
