@@ -19,6 +19,7 @@
 
 #![deny(missing_docs, unsafe_code)]
 
+mod bag;
 mod candidates;
 #[doc(hidden)]
 pub mod cli;

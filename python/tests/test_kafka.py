@@ -143,7 +143,7 @@ def test_kills_an_outage_and_a_full_disk_change_nothing(broker, streams):
             broker.process.send_signal(signal.SIGCONT)
             assert waiting.wait(60) == 0
         if kill == 40:
-            assert "File too large" in streams.run(f"{command} --drain", 1, "trap '' XFSZ; ulimit -f 1;")[1]
+            assert "File too large" in streams.run(f"{command} --drain", 1, "ulimit -f 1;")[1]
     streams.run(f"{command} --drain")
     assert len(sizes) > 5
 

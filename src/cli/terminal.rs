@@ -24,6 +24,12 @@ pub(super) fn supervise(command: impl FnOnce(&Control) -> Result<()> + Send + 's
     let (for_signal, for_command) = (control.clone(), control.clone());
     // Without a handler, a signal still ends the process.
     let _ = ctrlc::set_handler(move || for_signal.stop());
+    // With a handler, a write past `ulimit -f` is an error like any other, and leaves no draft.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(
+        signal_hook::consts::SIGXFSZ,
+        std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)),
+    );
     let (done, outcome) = channel();
     std::thread::Builder::new()
         .spawn(move || done.send(command(&for_command)))

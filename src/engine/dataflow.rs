@@ -108,7 +108,11 @@ impl Job {
                     input.send_batch(&mut steps);
                     Duration::ZERO
                 }
-                (Fed::Idle(nap), _) => nap,
+                (Fed::Idle(nap), _)
+                    if evaluator.borrow().as_ref().is_some_and(Evaluator::is_busy) || !self.supply.read_ahead() =>
+                {
+                    nap
+                }
                 _ => Duration::ZERO,
             };
             match self.supply.next_step() {

@@ -73,6 +73,7 @@ pub(super) struct Evaluator {
     control: Control,
     keep_ranks: bool,
     keep_curves: bool,
+    is_busy: bool,
     arrived: BTreeMap<u64, Arc<Step>>,
     /// This worker has sent its notices for all ticks before `tick`, and has everyone's before `heard`.
     tick: u64,
@@ -103,6 +104,7 @@ impl Evaluator {
             control,
             keep_ranks,
             keep_curves,
+            is_busy: false,
             arrived: BTreeMap::new(),
             tick: 0,
             heard: 0,
@@ -120,6 +122,11 @@ impl Evaluator {
         self.tick
     }
 
+    /// Whether it paused with steps in hand that it can take at once.
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
     /// What each model has to say of itself, after the last step.
     pub fn accounts(&mut self) -> Result<Vec<Account>> {
         let context =
@@ -135,6 +142,7 @@ impl Evaluator {
     /// Takes in steps, in any order, and goes as far through them as it can.
     pub fn advance(&mut self, steps: Vec<Arc<Step>>, notices: &mut Vec<Arc<Notice>>) -> Result<Pause> {
         self.arrived.extend(steps.into_iter().map(|step| (step.number, step)));
+        self.is_busy = false;
         let mut events = 0;
         while events < ROUND_EVENTS {
             if self.scored.back().is_some_and(|scored| scored.records.iter().any(Record::holds_model)) {
@@ -160,6 +168,7 @@ impl Evaluator {
             self.tick = tick_of(step.number + 1);
             self.unobserved = self.arrived.remove(&step.number);
         }
+        self.is_busy = true;
         Ok(Pause::Round)
     }
 

@@ -27,6 +27,11 @@ pub(super) trait Supply: Send + Sync {
     /// Does one piece of work. The dataflow is done with every step before `finished`.
     fn work(&self, finished: u64) -> Result<Fed>;
 
+    /// Prepares later input, and tells whether there was any. A worker with steps to take does not call it.
+    fn read_ahead(&self) -> bool {
+        false
+    }
+
     /// No step that [`work`](Self::work) gives from now on is earlier than this. `None` once there is none.
     fn next_step(&self) -> Option<u64>;
 }

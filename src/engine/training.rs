@@ -1,16 +1,15 @@
 //! What a model is given to fit itself on.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::past::Past;
 use super::replay::Replay;
-
+use super::revise::Corrections;
+use crate::bag::Bag;
 use crate::control::Control;
 use crate::error::{Result, refuse};
-use crate::event::{Events, Node, Pair};
+use crate::event::{Events, Node, Retraction};
 use crate::history::Shard;
-use crate::ids::End;
 
 /// The train events that models may see, numbered as in the run itself, less those retracted before the evaluated period.
 pub(crate) fn train_events(replay: &Arc<Replay>, control: &Control) -> Result<Events> {
@@ -26,29 +25,16 @@ pub(crate) fn train_events(replay: &Arc<Replay>, control: &Control) -> Result<Ev
         Ok(())
     })?;
     let (Replay { run, timeline, periods, .. }, numbering) = (&**replay, sequencer.numbering());
-    let mut retracted = HashMap::<_, usize>::new();
-    for one in &timeline.retractions {
+    let applies = |one: &&Retraction| {
         let at = one.at.unwrap_or(one.time);
-        let applies =
-            (run.plan.is_prediction || at < periods.times.0) && Some(at.saturating_sub(one.time)) <= run.horizon;
-        let ends = numbering.find(one.src, End::Source).zip(numbering.find(one.dst, End::Destination));
-        let Some((src, dst)) = ends.filter(|_| applies) else { continue };
-        let reverse = (run.plan.undirected && src != dst).then_some(Pair { src: dst, dst: src });
-        reverse
-            .into_iter()
-            .chain([Pair { src, dst }])
-            .for_each(|pair| *retracted.entry((pair, one.time)).or_default() += 1);
-    }
-    if retracted.is_empty() {
+        (run.plan.is_prediction || at < periods.times.0) && Some(at.saturating_sub(one.time)) <= run.horizon
+    };
+    let applied: Vec<_> = timeline.retractions.iter().filter(applies).map(|one| (one.src, one.dst, one.time)).collect();
+    if applied.is_empty() {
         return Ok(train);
     }
-    let is_left = |row: &usize| {
-        retracted
-            .get_mut(&(train.pair(*row), train.time[*row]))
-            .filter(|copies| **copies > 0)
-            .map(|copies| *copies -= 1)
-            .is_none()
-    };
+    let mut retracted = Bag::from_iter(Corrections::entries(&applied, numbering, run.plan.undirected));
+    let is_left = |row: &usize| !retracted.take((train.pair(*row).packed(), train.time[*row]));
     Ok(train.take(&(0..train.len()).filter(is_left).collect::<Vec<_>>()))
 }
 

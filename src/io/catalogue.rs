@@ -87,7 +87,7 @@ impl Entry {
     pub fn fetch(&self, from: &str, control: &Control) -> Result<()> {
         let folder = self.folder()?;
         let scratch = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder)).in_file(&folder)?;
-        let mut file = PathBuf::from(from);
+        let (_draft, mut file) = (super::output::list_draft(scratch.path()), PathBuf::from(from));
         if from.starts_with("http://") || from.starts_with("https://") {
             file = scratch.path().join("download");
             let downloaded = download(from, &file, control);

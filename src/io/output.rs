@@ -13,12 +13,22 @@ use crate::error::{InFile, Result, refuse};
 /// How the name of an unfinished file starts.
 pub(super) const DRAFT: &str = ".edgetide-";
 
-/// The temporary files that exist.
+/// The temporary files and folders that exist.
 static DRAFTS: Mutex<Vec<Weak<PathBuf>>> = Mutex::new(Vec::new());
 
 /// For a process that ends without waiting for the threads that write them.
 pub(crate) fn remove_drafts() {
-    lock(&DRAFTS).iter().filter_map(Weak::upgrade).for_each(|draft| _ = std::fs::remove_file(&*draft));
+    for draft in lock(&DRAFTS).iter().filter_map(Weak::upgrade) {
+        _ = std::fs::remove_file(&*draft).or_else(|_| std::fs::remove_dir_all(&*draft));
+    }
+}
+
+/// [`remove_drafts`] removes this path for as long as the result is kept.
+pub(super) fn list_draft(path: &Path) -> Arc<PathBuf> {
+    let (entry, mut drafts) = (Arc::new(path.to_owned()), lock(&DRAFTS));
+    drafts.retain(|own| own.strong_count() > 0);
+    drafts.push(Arc::downgrade(&entry));
+    entry
 }
 
 /// A temporary file that [`remove_drafts`] knows of.
@@ -29,10 +39,7 @@ pub(super) struct Draft {
 
 impl From<TempPath> for Draft {
     fn from(path: TempPath) -> Self {
-        let (entry, mut drafts) = (Arc::new(path.to_path_buf()), lock(&DRAFTS));
-        drafts.retain(|own| own.strong_count() > 0);
-        drafts.push(Arc::downgrade(&entry));
-        Self { path, _entry: entry }
+        Self { _entry: list_draft(&path), path }
     }
 }
 

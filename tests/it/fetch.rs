@@ -70,6 +70,31 @@ fn a_tgb_set_comes_with_its_negatives_and_its_numbering() {
 }
 
 #[test]
+fn a_first_run_makes_no_request_and_needs_no_cache() {
+    let (folder, proxy) = (Folder::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let watched = |arguments: &str| {
+        let mut command = command(arguments);
+        command.env_clear().env("ALL_PROXY", &address).env("EDGETIDE_CACHE", folder.path("cache"));
+        command.current_dir(folder.path(""));
+        command
+    };
+    // A file wins over the catalogue's entry of the same name.
+    folder.file("uci", edge_list("u,i,ts,label,idx", &stream(&mut rng(1), 500, 30)));
+    for arguments in ["dataset list", "dataset generate events.csv", "eval uci", "eval events.csv --report page.html"] {
+        succeed(&mut watched(arguments));
+    }
+    proxy.set_nonblocking(true).unwrap();
+    assert!(proxy.accept().is_err() && !folder.path("cache").exists());
+
+    // A download does arrive there.
+    proxy.set_nonblocking(false).unwrap();
+    let mut fetch = watched(&format!("dataset fetch uci --from {}", serve("404 Not Found", Vec::new(), 0)));
+    let asked = std::thread::spawn(move || proxy.accept().is_ok());
+    assert!(!fail(&mut fetch, 1).contains("404") && asked.join().unwrap());
+}
+
+#[test]
 fn a_bad_download_is_explained_and_leaves_nothing() {
     let short = archive(&[("ml_uci.csv", &edge_list("u,i,ts,label,idx", &stream(&mut rng(1), 500, 30)))]);
     let cases = [

@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::learned::conversations;
-use crate::live::{csv, live};
+use crate::live::{csv, live, live_options};
 use crate::registry::{small_models, vectors};
 use crate::support::*;
 
@@ -154,7 +154,13 @@ fn saved_models() {
     }
 }
 
-/// Damage that a checksum shows, and in a snapshot damage with the checksum made to fit.
+/// A journal's lines, each with its checksum made to fit.
+fn resealed(journal: &[u8]) -> Vec<u8> {
+    let seal = |json: &[u8]| [format!("{:016x} ", xxh3_64(json)).as_bytes(), json, b"\n"].concat();
+    journal.split(|&byte| byte == b'\n').filter_map(|line| line.get(17..)).flat_map(seal).collect()
+}
+
+/// Damage that a checksum shows, and damage with the checksum made to fit.
 #[test]
 fn checkpoints() {
     let (folder, events, settings) =
@@ -177,4 +183,22 @@ fn checkpoints() {
             stream(&events, &copy.path(""))
         });
     }
+    // A stream that fails leaves its decisions in the journal, and no snapshot.
+    let (failed, text) = (Folder::new(), csv(&events));
+    let resume = |text: &str, state: &Folder| {
+        let source = folder.file("events.csv", text);
+        let plan = Plan::new(Options { events: Some(source), ..options(settings) })?;
+        let sinks = format!("checkpoint={} out={}", state.path("").display(), failed.path("out.jsonl").display());
+        Evaluation::new(plan).stream(live_options(&sinks), |_| Ok(()))
+    };
+    let broken = csv(&events[..90]) + "no event\n";
+    assert_mentions(resume(&broken, &failed).unwrap_err(), &["line 92"]);
+    let name = failed.names().into_iter().find(|name| name.starts_with("journal")).unwrap();
+    let [journal, out] = [&*name, "out.jsonl"].map(|name| std::fs::read(failed.path(name)).unwrap());
+    fuzz(300, &[journal], |bytes| {
+        let copy = Folder::new();
+        copy.file(&name, resealed(bytes));
+        failed.file("out.jsonl", &out);
+        resume(&text, &copy)
+    });
 }

@@ -214,7 +214,9 @@ fn a_bad_record_fails_or_is_kept_with_its_place_and_later_ones_flow() {
     let expected = replayed(&events, "every=20 test-from=-100");
     let json: String =
         events.iter().map(|(src, dst, time)| format!("{{\"src\":{src},\"dst\":{dst},\"time\":{time}}}\n")).collect();
+    let overlong = format!("{},2,3", "x".repeat(17 << 20));
     let cases = [
+        (csv(&events), [overlong.as_str(), &overlong, "1,2,noon"]),
         (json, [r#"{"src":1,"ds"#, r#"{"src":1,"dst":2}"#, r#"{"src":1,"dst":2,"time":2.5}"#]),
         (csv(&events), ["1,\"2", "NA,2,3", "1,2,noon"]),
     ];
@@ -235,7 +237,10 @@ fn a_bad_record_fails_or_is_kept_with_its_place_and_later_ones_flow() {
         let kept = parsed(&std::fs::read_to_string(folder.path("bad.jsonl")).unwrap());
         let kept: Vec<_> =
             kept.iter().map(|one| (one["offset"].as_u64().unwrap(), one["record"].as_str().unwrap())).collect();
-        assert_eq!(kept, [201, 202, 301].into_iter().zip(bad).collect::<Vec<_>>());
+        assert_eq!(
+            kept,
+            [201, 202, 301].into_iter().zip(bad.map(|line| &line[..line.len().min(1 << 16)])).collect::<Vec<_>>()
+        );
         std::fs::remove_file(folder.path("bad.jsonl")).unwrap();
     }
 }

@@ -94,7 +94,7 @@ fn a_truncated_input_is_named_and_leaves_nothing() {
 fn a_full_disk_is_named_and_leaves_nothing() {
     let folder = inputs();
     for (arguments, input) in COMMANDS.into_iter().chain([("dataset generate out.parquet", "")]) {
-        let output = limited(&folder, "trap '' XFSZ; ulimit -f 1;", &arguments.replace("IN", input)).output().unwrap();
+        let output = limited(&folder, "ulimit -f 1;", &arguments.replace("IN", input)).output().unwrap();
         let message = assert_clean(&folder, arguments, output, 1);
         assert!(
             ["error: out", "/out."].iter().any(|name| message.contains(name)) && message.contains("too large"),
@@ -148,6 +148,7 @@ fn input_past_a_limit_is_refused_under_caps_on_memory_and_time() {
     folder.file("parquet.zst", packed("PAR1", "\0"));
     folder.file("arrow.zst", packed("ARROW1", "\0"));
     folder.file("line.csv", format!("src,dst,time\n1,2,3\n{}", "7".repeat(40 << 20)));
+    folder.file("over.csv", format!("src,dst,time\n1,2,3\n{},2,3\n1,2,4\n", "x".repeat(16 << 20)));
     folder.file("deep.jsonl", format!("{{\"src\": 1, \"dst\": 2, \"time\": {}", "[".repeat(1 << 20)) + "\n");
     folder.file("deep.toml", format!("model = {}", "[".repeat(100_000)));
     for (arguments, reason) in [
@@ -156,6 +157,8 @@ fn input_past_a_limit_is_refused_under_caps_on_memory_and_time() {
         ("eval parquet.zst", "unpack it first"),
         ("stream arrow.zst --every 1", "unpack it first"),
         ("eval line.csv", "16 MB"),
+        ("eval over.csv", "line 3: the row is longer"),
+        ("stream over.csv --every 1", "line 3: the row is longer"),
         ("stream line.csv --every 1", "16 MB"),
         ("eval deep.jsonl", "deep.jsonl"),
         ("report deep.jsonl", "deep.jsonl"),

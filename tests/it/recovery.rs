@@ -101,10 +101,8 @@ fn fifty_kills_lose_nothing_and_repeat_nothing() {
 fn a_full_disk_is_an_error_that_a_restart_recovers_from() {
     let (folder, input) = (Folder::new(), messy(2000));
     for blocks in [0, 1, 7, 40, 150, 400] {
-        let script = format!(
-            "trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {}",
-            arguments("--checkpoint state --checkpoint-every 1ms")
-        );
+        let script =
+            format!("ulimit -f {blocks}; exec \"$0\" {}", arguments("--checkpoint state --checkpoint-every 1ms"));
         let mut limited = Command::new("sh");
         limited.args(["-c", &script, env!("CARGO_BIN_EXE_edgetide")]).current_dir(folder.path(""));
         assert_mentions(

@@ -36,6 +36,21 @@ fn transition_equals_brute_force() {
     }
 }
 
+/// Only rows of hundreds of exceptions have their equal scores merged, and are shared among cores.
+#[test]
+fn long_rows_of_exceptions_equal_brute_force() {
+    for seed in 0..6 {
+        let (mut case, rng) = (Case::new(seed, 3000, 400), &mut rng(seed));
+        for event in &mut case.events {
+            (event.0, event.1) = (rng.random_range(0..400), rng.random_range(-400..400).max(0));
+        }
+        let model = pick(rng, &["common-neighbours", "resource-allocation"]);
+        let settings = format!("{} model={model} workers=2 score-memory={}", case.settings, seed % 2);
+        let want = brute::exhaustive(&case.protocol.intervals(&case.events), |interval| brute::scorer(model, interval));
+        assert_includes(&json(&run(&case.events, &settings))["results"][0], &want, &format!("seed {seed}, {settings}"));
+    }
+}
+
 #[test]
 fn exceptions_that_outgrow_their_memory_give_the_same_results() {
     let rng = &mut rng(1);

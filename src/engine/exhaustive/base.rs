@@ -42,7 +42,8 @@ struct Hub {
 pub(super) struct DestinationBase {
     /// The destinations that got an event since the last record, if only those can have changed.
     touched: Option<Vec<Node>>,
-    epoch: Option<u64>,
+    /// The base's epoch, which [`Base::ByEvents`] does without. `None` if any score may change at any time.
+    epoch: Option<Option<u64>>,
     /// As of the last record: how many destinations were listed, which have a score, and the scores by node.
     known: usize,
     scored: NodeSet,
@@ -84,8 +85,8 @@ impl DestinationBase {
 
     pub fn expect(&mut self, shape: Shape<Ordinal>) {
         let epoch = match shape {
-            Shape::Sparse(Base::ByEvents) => Some(0),
-            Shape::Sparse(Base::ByEpoch(epoch)) => Some(epoch),
+            Shape::Sparse(Base::ByEvents) => Some(None),
+            Shape::Sparse(Base::ByEpoch(epoch)) => Some(Some(epoch)),
             _ => None,
         };
         if std::mem::replace(&mut self.epoch, epoch) != epoch {

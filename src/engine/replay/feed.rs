@@ -78,25 +78,21 @@ impl Supply for Feed {
     }
 
     fn work(&self, finished: u64) -> Result<Fed> {
-        if let Ok(mut cutting) = self.cutting.try_lock() {
-            match cutting.cut(self, finished)? {
-                Fed::Idle(_) => {}
-                fed => return Ok(fed),
-            }
+        self.cutting.try_lock().map_or(Ok(IDLE), |mut cutting| cutting.cut(self, finished))
+    }
+
+    fn read_ahead(&self) -> bool {
+        let (mut pieces, timeline) = (lock(&self.pieces), &self.replay.timeline);
+        // Each of the other workers may be decoding one piece, with another of its own ready.
+        let (index, ahead) = (pieces.claimed, (2 * self.replay.run.plan.workers - 1).min(MOST_AHEAD));
+        if index >= timeline.pieces().min(pieces.taken + ahead) {
+            return false;
         }
-        let index = {
-            let mut pieces = lock(&self.pieces);
-            if pieces.claimed
-                >= self.replay.timeline.pieces().min(pieces.taken + self.replay.run.plan.workers.min(MOST_AHEAD))
-            {
-                return Ok(IDLE);
-            }
-            pieces.claimed += 1;
-            pieces.claimed - 1
-        };
-        let piece = self.replay.timeline.piece(index);
+        pieces.claimed += 1;
+        drop(pieces);
+        let piece = timeline.piece(index);
         lock(&self.pieces).ready.insert(index, piece);
-        Ok(Fed::Worked)
+        true
     }
 }
 

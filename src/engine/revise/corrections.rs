@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{Boundary, Revision};
+use crate::bag::Bag;
 use crate::error::Result;
 use crate::event::{Events, Node, Pair, Retraction, Time, room_for};
 use crate::history::{Entry, Finding, Ledger, Restated};
@@ -15,16 +16,6 @@ type Map<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 
 /// Retractions by the time from which they apply.
 pub(in crate::engine) type Pending<Id = Key> = BTreeMap<Time, Vec<(Id, Id, Time)>>;
-
-/// Takes one from a count, and tells whether there was one.
-fn take_one(counts: &mut Map<Entry, usize>, entry: Entry) -> bool {
-    let Some(count) = counts.get_mut(&entry) else { return false };
-    *count -= 1;
-    if *count == 0 {
-        counts.remove(&entry);
-    }
-    true
-}
 
 /// How many events each node has in some role.
 #[derive(Default, Serialize, Deserialize)]
@@ -62,7 +53,7 @@ pub(in crate::engine) struct Corrections {
     ledger: Ledger,
     /// The ledger's events in order of time, and the copies among them that were retracted.
     queue: VecDeque<Entry>,
-    cancelled: Map<Entry, usize>,
+    cancelled: Bag<Entry>,
     /// Of the events past the horizon: each pair's last time, and the last of all.
     settled: Map<u64, Time>,
     settled_now: Option<Time>,
@@ -106,15 +97,15 @@ impl Corrections {
         }
     }
 
-    /// The retractions whose nodes are known, with their reverses under `--undirected`.
-    fn entries(&self, retractions: &[(Key, Key, Time)], numbering: &Numbering) -> Vec<Entry> {
+    /// The retractions whose nodes are known, with their reverses if `undirected`, in order.
+    pub fn entries(retractions: &[(Key, Key, Time)], numbering: &Numbering, undirected: bool) -> Vec<Entry> {
         let mut entries = Vec::new();
         for &(src, dst, time) in retractions {
             let Some((src, dst)) = numbering.find(src, End::Source).zip(numbering.find(dst, End::Destination)) else {
                 continue;
             };
             entries.push((Pair { src, dst }.packed(), time));
-            entries.extend((self.undirected && src != dst).then(|| (Pair { src: dst, dst: src }.packed(), time)));
+            entries.extend((undirected && src != dst).then(|| (Pair { src: dst, dst: src }.packed(), time)));
         }
         entries.sort_unstable();
         entries
@@ -137,7 +128,7 @@ impl Corrections {
         let due = std::mem::replace(&mut self.pending, later).into_values().flatten();
         let (within, earlier): (Vec<_>, Vec<_>) = due.partition(|retraction| retraction.2 >= boundary.next);
         self.within = within;
-        let asked = self.entries(&earlier, numbering);
+        let asked = Self::entries(&earlier, numbering, self.undirected);
         let revision = self.ledger.ask(&asked).map(|findings| self.apply(&asked, &findings))?;
         self.count(earlier.len(), revision.retracted.pairs());
         self.settle(boundary.end.saturating_sub(self.horizon));
@@ -145,14 +136,14 @@ impl Corrections {
     }
 
     fn apply(&mut self, asked: &[Entry], findings: &[(u64, Finding)]) -> Revision {
-        let (mut revision, mut unmatched, mut left) = (Revision::default(), Map::default(), Map::default());
+        let (mut revision, mut unmatched, mut left) = (Revision::default(), Bag::default(), Map::default());
         for &(pair, finding) in findings {
             match finding {
-                Finding::Unmatched(time, copies) => _ = unmatched.insert((pair, time), copies),
+                Finding::Unmatched(time, copies) => unmatched.add((pair, time), copies),
                 Finding::Left { first, last, .. } => _ = left.insert(pair, (first, last)),
             }
         }
-        let matched: Vec<Entry> = asked.iter().copied().filter(|&entry| !take_one(&mut unmatched, entry)).collect();
+        let matched: Vec<Entry> = asked.iter().copied().filter(|&entry| !unmatched.take(entry)).collect();
         for of_pair in matched.chunk_by(|a, b| a.0 == b.0) {
             let (pair, settled, left) =
                 (Pair::unpack(of_pair[0].0), self.settled.get(&of_pair[0].0).copied(), left.get(&of_pair[0].0));
@@ -163,11 +154,11 @@ impl Corrections {
         }
         for &entry in &matched {
             self.ledger.change(entry, -1);
-            *self.cancelled.entry(entry).or_default() += 1;
+            self.cancelled.add(entry, 1);
             revision.retracted.push(Pair::unpack(entry.0), entry.1);
         }
         revision.retracted.sort();
-        while self.queue.pop_back_if(|entry| take_one(&mut self.cancelled, *entry)).is_some() {}
+        while self.queue.pop_back_if(|entry| self.cancelled.take(*entry)).is_some() {}
         revision.now = self.settled_now.max(self.queue.back().map(|entry| entry.1));
         revision.gone_from_pools.0 = self.events_by_end[0].take(&revision.retracted.src);
         revision.gone_destinations = self.events_by_end[1].take(&revision.retracted.dst);
@@ -177,7 +168,7 @@ impl Corrections {
     /// Takes the events that no retraction can reach any more out of the ledger.
     fn settle(&mut self, before: Time) {
         while let Some(entry) = self.queue.pop_front_if(|entry| entry.1 < before) {
-            if !take_one(&mut self.cancelled, entry) {
+            if !self.cancelled.take(entry) {
                 self.ledger.change(entry, -1);
                 self.settled.entry(entry.0).and_modify(|last| *last = entry.1.max(*last)).or_insert(entry.1);
                 self.settled_now = self.settled_now.max(Some(entry.1));
@@ -187,10 +178,9 @@ impl Corrections {
 
     /// The rows of an interval's events that were not retracted before it closed, unless all are left.
     pub fn surviving(&mut self, events: &Events, numbering: &Numbering) -> Option<Vec<usize>> {
-        let (within, mut asked) =
-            (Some(std::mem::take(&mut self.within)).filter(|within| !within.is_empty())?, Map::default());
-        self.entries(&within, numbering).into_iter().for_each(|entry| *asked.entry(entry).or_default() += 1);
-        let is_retracted = |row: &usize| take_one(&mut asked, (events.pair(*row).packed(), events.time[*row]));
+        let within = Some(std::mem::take(&mut self.within)).filter(|within| !within.is_empty())?;
+        let mut asked = Bag::from_iter(Self::entries(&within, numbering, self.undirected));
+        let is_retracted = |row: &usize| asked.take((events.pair(*row).packed(), events.time[*row]));
         let (retracted, left): (Vec<usize>, Vec<usize>) = (0..events.len()).partition(is_retracted);
         self.count(within.len(), retracted.into_iter().map(|row| events.pair(row)));
         Some(left)

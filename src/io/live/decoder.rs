@@ -12,7 +12,7 @@ use crate::event::{Events, Retraction};
 use crate::ids::{Ids, Key};
 use crate::io::columns::{ColumnNames, EventColumns};
 use crate::io::piece::Piece;
-use crate::io::table::{Heading, Selection, Syntax, Table, arrow_batches, guarded};
+use crate::io::table::{Heading, Selection, Syntax, TOO_LONG, Table, arrow_batches, guarded};
 use crate::needs::Needs;
 use crate::plan::Options;
 
@@ -179,6 +179,9 @@ impl Decoder {
                     format,
                 )?;
                 columns
+            }
+            Body::Overlong(text, _) => {
+                return Err(at(&text.heading, records.first, Error::file(&text.heading.path, TOO_LONG)));
             }
             Body::Message(text, bytes) => {
                 let name = &text.heading.path;

@@ -11,7 +11,7 @@ use crate::error::{Error, InFile, Result};
 use crate::io::Batches;
 use crate::io::columns::{EventColumns, is_event_header};
 use crate::io::table::{
-    Heading, Hints, MOST_RECORD_BYTES, Opening, Syntax, Table, arrow_batches, is_arrow, open_bytes, utf8,
+    Heading, Hints, MOST_RECORD_BYTES, Opening, Syntax, TOO_LONG, Table, arrow_batches, is_arrow, open_bytes, utf8,
 };
 use crate::plan::Format;
 
@@ -87,6 +87,8 @@ enum Line {
     Whole,
     /// The input ended within it.
     Unended,
+    /// It is past the limit, and has been read only so far.
+    Overlong,
     None,
 }
 
@@ -94,12 +96,8 @@ enum Line {
 fn read_line(input: &mut impl BufRead, lines: &mut Vec<u8>) -> io::Result<Line> {
     Ok(match input.take(MOST_RECORD_BYTES as u64).read_until(b'\n', lines)? {
         0 => Line::None,
-        MOST_RECORD_BYTES => {
-            return Err(io::Error::other(
-                "a line is longer than the limit of 16 MB, which no stream can skip; remove it",
-            ));
-        }
         _ if lines.last() == Some(&b'\n') => Line::Whole,
+        MOST_RECORD_BYTES => Line::Overlong,
         _ => {
             lines.push(b'\n');
             Line::Unended
@@ -118,6 +116,11 @@ fn read_text(mut input: BufReader<impl Read>, reader: &Reader) -> Result<()> {
         pipe.send(Records::lines(0, pipe.next, text.clone(), std::mem::take(&mut lines)))?;
         match read_line(&mut input, &mut lines).in_file(&reader.name)? {
             Line::Whole => {}
+            Line::Overlong => {
+                // The line may never end, so the stream hears of it first.
+                pipe.send(Records::overlong(pipe.next, text.clone(), &std::mem::take(&mut lines)))?;
+                input.skip_until(b'\n').in_file(&reader.name)?;
+            }
             // An input that will go on has not finished this line.
             Line::Unended if !reader.drains() => {}
             _ => return pipe.end(),
@@ -131,7 +134,10 @@ fn open_text(input: &mut impl BufRead, reader: &Reader) -> Result<(Text, Vec<u8>
     let hints = Hints { options, is_header: &|fields| is_event_header(options, fields) };
     for count in 1.. {
         let start = lines.len();
-        let is_last = matches!(read_line(input, &mut lines).in_file(name)?, Line::None) || count == MOST_OPENING_LINES;
+        let is_last = match read_line(input, &mut lines).in_file(name)? {
+            Line::Overlong => return Err(Error::file(name, format!("line {count}: {TOO_LONG}"))),
+            line => matches!(line, Line::None) || count == MOST_OPENING_LINES,
+        };
         let is_json =
             options.format.map_or(lines[start..].trim_ascii().starts_with(b"{"), |told| told == Format::Jsonl);
         if is_json || lines.trim_ascii().is_empty() && is_last {

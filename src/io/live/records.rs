@@ -22,6 +22,8 @@ pub(super) struct Text {
 pub(super) enum Body {
     /// Each line ends in a line feed, and has the next offset.
     Lines(Arc<Text>, Vec<u8>),
+    /// The start of one line that is past the limit.
+    Overlong(Arc<Text>, Vec<u8>),
     Rows(Arc<EventColumns>, Batch),
     /// One message of Arrow IPC.
     #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
@@ -43,6 +45,10 @@ impl Records {
     pub(super) fn lines(partition: usize, first: u64, text: Arc<Text>, lines: Vec<u8>) -> Self {
         let len = memchr::memchr_iter(b'\n', &lines).count() as u64;
         Self { partition, first, len, body: Body::Lines(text, lines) }
+    }
+
+    pub(super) fn overlong(first: u64, text: Arc<Text>, line: &[u8]) -> Self {
+        Self { partition: 0, first, len: 1, body: Body::Overlong(text, line[..MOST_SHOWN_BYTES].to_vec()) }
     }
 
     pub(super) fn rows(first: u64, columns: Arc<EventColumns>, batch: Batch) -> Self {
@@ -95,7 +101,7 @@ impl Records {
     /// Where the first record is, as the user counts: in what, and at which offset, line or row.
     pub(super) fn place(&self) -> (&Heading, u64) {
         match &self.body {
-            Body::Lines(text, _) | Body::Message(text, _) => (&text.heading, self.first),
+            Body::Lines(text, _) | Body::Overlong(text, _) | Body::Message(text, _) => (&text.heading, self.first),
             Body::Rows(_, batch) => (batch.heading(), batch.first_place() as u64),
         }
     }
@@ -103,7 +109,7 @@ impl Records {
     /// The first record as text.
     pub(super) fn show(&self) -> String {
         match &self.body {
-            Body::Lines(_, lines) => {
+            Body::Lines(_, lines) | Body::Overlong(_, lines) => {
                 let line = lines.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
                 String::from_utf8_lossy(&line[..line.len().min(MOST_SHOWN_BYTES)]).trim_end().to_owned()
             }

@@ -25,8 +25,8 @@ use rayon::prelude::*;
 pub(crate) use self::batch::{Batch, Selection};
 pub(crate) use self::heading::Heading;
 pub(super) use self::lines::{Opening, Syntax};
-pub(super) use self::text::MOST_RECORD_BYTES;
 pub(crate) use self::text::utf8;
+pub(super) use self::text::{MOST_RECORD_BYTES, TOO_LONG};
 pub(super) use self::unpack::open_bytes;
 
 use self::batch::Places;

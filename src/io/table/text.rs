@@ -12,6 +12,8 @@ use crate::error::{Error, InFile, Result};
 
 const CHUNK_BYTES: usize = 1 << 20;
 pub(in crate::io) const MOST_RECORD_BYTES: usize = 16 << 20;
+pub(in crate::io) const TOO_LONG: &str =
+    "the row is longer than the limit of 16 MB; is a quote left open, or a line break missing?";
 const PREVIEW_LINES: usize = 4;
 const PREVIEW_CHARS: usize = 100;
 
@@ -84,7 +86,7 @@ impl Text {
     }
 
     fn fill(&mut self) -> io::Result<()> {
-        let wanted = CHUNK_BYTES.max(self.buffer.len());
+        let wanted = CHUNK_BYTES.max(self.buffer.len()).min(MOST_RECORD_BYTES.saturating_sub(self.buffer.len()).max(1));
         self.buffer.reserve(wanted + 8);
         self.ended = self.rest.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? < wanted;
         Ok(())
@@ -127,9 +129,7 @@ impl Text {
                 return Ok(Lines::new(self.take(whole), first, ending));
             }
             if self.buffer.len() >= MOST_RECORD_BYTES {
-                let problem =
-                    format!("line {}: the row is longer than the limit of 16 MB; is a quote left open?", self.line);
-                return Err(io::Error::other(problem));
+                return Err(io::Error::other(format!("line {}: {TOO_LONG}", self.line)));
             }
             self.fill()?;
         }

@@ -12,7 +12,6 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +22,7 @@ pub(super) use self::lesson::{Event, Lesson, Window};
 use self::file::Provenance;
 use self::witnesses::Witnesses;
 use super::{Context, Events, Outcome, Setup, Time};
+use crate::bag::Bag;
 use crate::error::Result;
 use crate::io::Output;
 use crate::plan::Spec;
@@ -116,13 +116,11 @@ impl<F: Fit> Tutor<F> {
     }
 
     pub fn retract(&mut self, events: &Events) {
-        let (Record { past, is_fresh, .. }, mut copies) = (&mut self.record, HashMap::<_, usize>::new());
+        let Record { past, is_fresh, .. } = &mut self.record;
         let Some(&earliest) = events.time.iter().min() else { return };
-        events.pairs().zip(&events.time).for_each(|(pair, &time)| *copies.entry((pair, time)).or_default() += 1);
+        let mut retracted = Bag::from_iter(events.pairs().zip(events.time.iter().copied()));
         let later = past.split_off(past.partition_point(|event| event.time < earliest));
-        past.extend(later.into_iter().filter(|event| {
-            copies.get_mut(&(event.pair, event.time)).filter(|left| **left > 0).map(|left| *left -= 1).is_none()
-        }));
+        past.extend(later.into_iter().filter(|event| !retracted.take((event.pair, event.time))));
         *is_fresh = false;
     }
 
