@@ -188,7 +188,7 @@ fn checkpoints() {
     let resume = |text: &str, state: &Folder| {
         let source = folder.file("events.csv", text);
         let plan = Plan::new(Options { events: Some(source), ..options(settings) })?;
-        let sinks = format!("checkpoint={} out={}", state.path("").display(), failed.path("out.jsonl").display());
+        let sinks = format!("checkpoint={} out={}", state.path("").display(), state.path("out.jsonl").display());
         Evaluation::new(plan).stream(live_options(&sinks), |_| Ok(()))
     };
     let broken = csv(&events[..90]) + "no event\n";
@@ -198,7 +198,7 @@ fn checkpoints() {
     fuzz(300, &[journal], |bytes| {
         let copy = Folder::new();
         copy.file(&name, resealed(bytes));
-        failed.file("out.jsonl", &out);
+        copy.file("out.jsonl", &out);
         resume(&text, &copy)
     });
 }

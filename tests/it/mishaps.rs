@@ -148,7 +148,7 @@ fn input_past_a_limit_is_refused_under_caps_on_memory_and_time() {
     folder.file("parquet.zst", packed("PAR1", "\0"));
     folder.file("arrow.zst", packed("ARROW1", "\0"));
     folder.file("line.csv", format!("src,dst,time\n1,2,3\n{}", "7".repeat(40 << 20)));
-    folder.file("over.csv", format!("src,dst,time\n1,2,3\n{},2,3\n1,2,4\n", "x".repeat(16 << 20)));
+    folder.file("long.csv", format!("src,dst,time\n1,2,3\n{},2,3\n1,2,4\n", "x".repeat(16 << 20)));
     folder.file("deep.jsonl", format!("{{\"src\": 1, \"dst\": 2, \"time\": {}", "[".repeat(1 << 20)) + "\n");
     folder.file("deep.toml", format!("model = {}", "[".repeat(100_000)));
     for (arguments, reason) in [
@@ -157,8 +157,8 @@ fn input_past_a_limit_is_refused_under_caps_on_memory_and_time() {
         ("eval parquet.zst", "unpack it first"),
         ("stream arrow.zst --every 1", "unpack it first"),
         ("eval line.csv", "16 MB"),
-        ("eval over.csv", "line 3: the row is longer"),
-        ("stream over.csv --every 1", "line 3: the row is longer"),
+        ("eval long.csv", "line 3: the row is longer"),
+        ("stream long.csv --every 1", "line 3: the row is longer"),
         ("stream line.csv --every 1", "16 MB"),
         ("eval deep.jsonl", "deep.jsonl"),
         ("report deep.jsonl", "deep.jsonl"),
