@@ -1,12 +1,9 @@
 """A real Kafka-protocol broker on loopback. python/test installs it."""
 
-import asyncio
-import contextlib
 import itertools
 import shutil
 import socket
 import subprocess
-import threading
 import time
 import uuid
 
@@ -20,30 +17,12 @@ def free_port():
         return server.getsockname()[1]
 
 
-def terminate_tls(context, port):
-    """Serves TLS in front of a port on loopback, and gives its own."""
-
-    async def copy(reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(OSError):
-            while data := await reader.read(1 << 16):
-                writer.write(data)
-
-    async def relay(reader, writer):
-        inner_reader, inner_writer = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(copy(reader, inner_writer), copy(inner_reader, writer))
-
-    loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0, ssl=context))
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return server.sockets[0].getsockname()[1]
-
-
 class Broker:
-    def __init__(self, tls=None, properties=()):
+    def __init__(self, front=None, properties=()):
         program = shutil.which("tansu")
         assert program, "the broker tansu is not on PATH; run these tests with python/test"
         port = free_port()
-        self.address = f"127.0.0.1:{terminate_tls(tls, port) if tls else port}"
+        self.address = f"127.0.0.1:{front.serve(port) if front else port}"
         urls = f"--listener-url tcp://127.0.0.1:{port} --advertised-listener-url tcp://{self.address}"
         command = [program, *f"broker {urls} --storage-engine memory://tansu/ --silent".split()]
         self.process = subprocess.Popen(command, env={}, stdout=subprocess.DEVNULL)

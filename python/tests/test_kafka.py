@@ -16,6 +16,7 @@ import pyarrow as pa
 import pytest
 from confluent_kafka import Producer
 from conftest import Broker, free_port
+from front import Front
 
 EVERY = 20
 PLAN = {"every": EVERY, "negatives": ["exhaustive", "random:k=3", "historical"]}
@@ -237,11 +238,38 @@ def test_tls_is_spoken_when_the_properties_ask_for_it(streams, tmp_path):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
     trust = {"security.protocol": "ssl", "ssl.ca.location": str(tmp_path / "cert.pem")}
-    with Broker(context, trust) as secured:
+    with Broker(Front(tls=context), trust) as secured:
         topic, sent = secured.topic(1), [(*event[:3], 0) for event in events(300)]
         secured.send(topic, as_json(sent))
         properties = " ".join(f"--kafka {key}={value}" for key, value in trust.items())
         assert streams.run(f"{secured.url(topic)} {FLAGS} --drain {properties}")[0] == replay(sent, 99)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
+def test_sources_and_sinks_log_in_and_a_wrong_password_is_named(streams, tmp_path, mechanism):
+    login = {"security.protocol": "sasl_plaintext", "sasl.mechanism": mechanism, "sasl.username": "me"}
+    with Broker(Front(account=("me", "a =b#c")), login | {"sasl.password": "a =b#c"}) as secured:
+        topic, results, sent = secured.topic(1), secured.topic(1), [(*event[:3], 0) for event in events(300)]
+        secured.send(topic, as_json(sent))
+        lines = "".join(f"{key}={value}\n" for key, value in login.items())
+        (tmp_path / "client.properties").write_text(f"{lines}sasl.password=a =b#c\n")
+        command = f"{secured.url(topic)} {FLAGS} --drain --kafka-config client.properties"
+        streams.run(f"{command} --out {secured.url(results)}")
+        assert [json.loads(value) for _, value in secured.read(results)] == replay(sent, 99)
+        said = streams.run(f"{command} --kafka sasl.password=hunter2", 1)[1]
+        assert "Invalid username or password" in said and "hunter" not in said
+
+
+def test_a_stream_starts_at_the_first_messages_of_a_date(streams):
+    # 2024-01-01 00:00 UTC. The last partition has no message that late.
+    new_year, sent = 1_704_067_200_000, [(*event[:3], at % 2) for at, event in enumerate(events(900))]
+    front = Front(timestamps=[[new_year - 1] * 150 + [new_year] * 300] * 2 + [[new_year - 1]])
+    with Broker(front) as dated:
+        topic = dated.topic(3)
+        dated.send(topic, as_json([*sent[:300], (1, 2, 150, 2)]), timestamp=new_year - 1)
+        dated.send(topic, as_json(sent[300:]), timestamp=new_year)
+        for date in "2024-01-01", "2024-01-01T01:00:00+01:00":
+            assert streams.run(f"{dated.url(topic)} {FLAGS} --from {date} --drain")[0] == replay(sent[300:], 299)
 
 
 def test_a_partition_far_ahead_is_paused_until_the_others_go_idle(broker, streams):
