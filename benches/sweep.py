@@ -76,7 +76,7 @@ def formats(sweep: Sweep) -> Runs:
 
 
 def commands(sweep: Sweep) -> Runs:
-    yield "dataset generate", sweep.run(f"dataset generate @written.parquet --events {sweep.events}")
+    yield "dataset generate", sweep.run(f"dataset generate @generated.parquet --events {sweep.events}")
     text = sweep.derive("plain.csv", "select src, dst, time from plain")
     yield "stream", sweep.run(f"stream {text} -m edgebank --every {sweep.events // 20}")
     yield "eval --out", sweep.run("eval @plain.parquet -m edgebank --out @result")

@@ -127,6 +127,13 @@ impl Clock {
         }
     }
 
+    /// A calendar's duration in its largest whole unit, so that `24h` and `1d` are one text.
+    pub fn respell(duration: &str) -> Option<String> {
+        let finest = Self::Calendar(NANOS_A_SECOND);
+        let ticks = finest.duration(duration).ok().filter(|ticks| ticks.floor_of(1) == ticks.ceil_of(1))?;
+        Some(finest.spell_duration(ticks.floor_of(1).try_into().ok()?))
+    }
+
     /// A time as results give it: plain times as the data has them, calendar times in ticks.
     pub fn number(self, time: Time) -> serde_json::Number {
         match self {

@@ -27,7 +27,9 @@ def test_the_commands_run(page, tmp_path):
     (tmp_path / "incoming").mkdir()
     for copy in ("events.parquet", "incoming/0.parquet"):
         shutil.copy(ROOT / "datasets/sample.parquet", tmp_path / copy)
-    run(tmp_path, "-m", "edgetide", "dataset", "convert", "events.parquet", "--out", "events.csv")
+    # The tutorial makes its own.
+    if page == "README.md":
+        run(tmp_path, "-m", "edgetide", "dataset", "convert", "events.parquet", "--out", "events.csv")
     lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
     # .ci/run has those of cargo.
     commands = [words for words in lines if words[0] != "cargo"]

@@ -6,7 +6,7 @@ use clap::{Arg, Subcommand};
 
 use super::{flags, terminal};
 use crate::control::Control;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::io::generate::Recipe;
 use crate::io::refuse_overwrite;
 use crate::io::{catalogue, convert};
@@ -41,6 +41,9 @@ pub(super) enum Dataset {
     Generate {
         /// The file to write: .parquet, .arrow or .csv
         out: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        replace: bool,
         #[command(flatten)]
         recipe: Recipe,
     },
@@ -96,7 +99,13 @@ impl Dataset {
                 let paths = [vec![entry.path()?], entry.extra_paths()?].concat();
                 terminal::print(|out| paths.iter().try_for_each(|path| writeln!(out, "{}", path.display())))
             }
-            Self::Generate { out, recipe } => recipe.write(&out, control),
+            // The file stands where every other command takes the user's own events.
+            Self::Generate { out, replace: false, .. }
+                if out.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) =>
+            {
+                refuse!("{} exists, and would be lost; write to another name, or pass --replace", out.display())
+            }
+            Self::Generate { out, recipe, .. } => recipe.write(&out, control),
             Self::Convert { options, out, bare } => {
                 flags::refuse_others(&options, converts, "dataset convert")?;
                 options.check_single()?;

@@ -103,11 +103,16 @@ impl<'a> Board<'a> {
             let seeds = |entry: &Entry| {
                 entry.runs.iter().map(|run| run.record.seed()).collect::<std::collections::BTreeSet<_>>()
             };
-            if board.entries.iter().any(|entry| seeds(entry) != seeds(&board.entries[0])) {
+            let runs = || board.entries.iter().flat_map(|entry| &entry.runs);
+            let draws = |run: &Run| run.series.negatives != "exhaustive" || run.record.plan.contains_key("holdout");
+            if runs().any(draws) && board.entries.iter().any(|entry| seeds(entry) != seeds(&board.entries[0])) {
                 notes.push("the models were not all run with the same seeds, so their sampled negatives and held-out nodes differ".into());
             }
+            if runs().any(|run| run.record.plan.get("hits") != board.entries[0].runs[0].record.plan.get("hits")) {
+                notes.push("the models were not all run with the same --hits, so some lack some cutoffs".into());
+            }
             let is_partial = |run: &Run| run.record.data.is_none() && run.places.len() < board.bounds.len();
-            if board.entries.iter().flat_map(|entry| &entry.runs).any(is_partial) {
+            if runs().any(is_partial) {
                 notes.push("some models lack some intervals; each mean is over its own, and each test over those that both have".into());
             }
         }

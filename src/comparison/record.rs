@@ -27,6 +27,7 @@ const OF_STORAGE: [&str; 12] = [
 ];
 /// The options that may differ within one protocol.
 const OF_A_RUN: [&str; 4] = ["model", "negatives", "seed", "hits"];
+const DURATIONS: [&str; 3] = ["every", "forget-after", "corrections"];
 const OF_A_PROFILE: [&str; 3] = ["split", "test-from", "undirected"];
 
 pub(super) const SLICES: [&str; 3] = ["all", "seen", "unseen"];
@@ -215,6 +216,9 @@ impl Record {
                 let exact = share.as_str().and_then(|text| crate::ratio::Ratio::parse_share(text.trim()));
                 *share = exact.map_or(share.clone(), |exact| exact.to_f64().into());
             }
+        }
+        for (_, value) in protocol.iter_mut().filter(|(name, _)| DURATIONS.contains(&name.as_str())) {
+            *value = value.as_str().and_then(crate::clock::Clock::respell).map_or(value.clone(), Value::from);
         }
         protocol
     }

@@ -159,10 +159,15 @@ impl StreamOptions {
 
     /// Whether anything goes to standard output.
     pub(crate) fn prints(&self) -> bool {
-        [&self.out, &self.predictions, &self.candidates, &self.bad_records]
-            .into_iter()
-            .flatten()
-            .any(|sink| sink == "-")
+        self.sinks().any(|sink| sink == "-")
+    }
+
+    pub(crate) fn only_prints(&self) -> bool {
+        self.sinks().all(|sink| sink == "-")
+    }
+
+    fn sinks(&self) -> impl Iterator<Item = &String> {
+        [&self.out, &self.predictions, &self.candidates, &self.bad_records].into_iter().flatten()
     }
 
     pub(crate) fn skips(&self) -> bool {

@@ -44,6 +44,8 @@ fn the_sample_is_what_the_generator_writes() {
     };
     assert_eq!(fingerprint("same.parquet", ""), eval_json(SAMPLE)["data"]["fingerprint"]);
     assert_ne!(fingerprint("other.parquet", "--seed 1"), eval_json(SAMPLE)["data"]["fingerprint"]);
+    assert_mentions(fail(command("dataset generate").arg(folder.path("other.parquet")), 2), &["--replace"]);
+    assert_eq!(fingerprint("other.parquet", "--replace"), eval_json(SAMPLE)["data"]["fingerprint"]);
 }
 
 #[test]

@@ -106,11 +106,24 @@ fn a_full_disk_is_named_and_leaves_nothing() {
 #[test]
 fn a_closed_pipe_is_no_failure() {
     let others = ["predict events.parquet", "report result/result.json", "dataset list", "completions bash", "--help"];
-    for (arguments, input) in COMMANDS.into_iter().chain(others.map(|arguments| (arguments, ""))) {
+    let commands = COMMANDS.map(|(arguments, input)| (arguments.replace(" --out out.jsonl", ""), input));
+    for (arguments, input) in commands.into_iter().chain(others.map(|arguments| (arguments.into(), ""))) {
         let (folder, (reader, writer)) = (inputs(), std::io::pipe().unwrap());
         drop(reader);
         succeed(limited(&folder, "", &arguments.replace("IN", input)).stdout(writer));
     }
+}
+
+#[test]
+fn a_closed_pipe_fails_a_stream_whose_other_sinks_it_cuts_short() {
+    let folder = inputs();
+    folder.file("bad.csv", "src,dst,time\n1,2,1\n1,2,noon\n1,2,30\n1,2,60\n");
+    let closed = || std::io::pipe().unwrap().1;
+    let printing = "stream events.arrow --every 20 --out out.jsonl --out -";
+    let output = limited(&folder, "", printing).stdout(closed()).output().unwrap();
+    assert_mentions(assert_clean(&folder, printing, output, 1), &["standard output", "unfinished"]);
+    let skipping = "stream bad.csv --every 20 --on-bad-record skip --out out.jsonl";
+    assert_clean(&folder, skipping, limited(&folder, "", skipping).stderr(closed()).output().unwrap(), 1);
 }
 
 #[test]

@@ -54,6 +54,7 @@ fn patchwork(interval: u64, (src, dst): brute::Pair, arrivals: i64) -> (f64, Opt
     let base = match interval % 7 {
         0 => 1.0,
         1 => ((dst + interval as i64) % 4) as f64,
+        4 => (arrivals % 4) as f64,
         5 | 6 => ((arrivals + interval as i64 / 7) % 3) as f64,
         _ => (arrivals % 5) as f64 - 2.0,
     };
@@ -91,7 +92,8 @@ impl Model for Patchwork {
             _ if !self.sparse => Shape::Opaque,
             0 => Shape::Sparse(Base::Constant(1.0)),
             1 => Shape::Sparse(Base::ByInterval),
-            4 => Shape::Opaque,
+            4 if context.interval() % 2 == 1 => Shape::Opaque,
+            4 => Shape::Sparse(Base::ByEpoch(0)),
             5 | 6 => Shape::Sparse(Base::ByEpoch(1 + context.interval() / 7)),
             _ => Shape::Sparse(Base::ByEvents),
         })

@@ -123,6 +123,19 @@ fn other_data_and_other_protocols_are_kept_apart_and_named() {
 }
 
 #[test]
+fn spellings_of_one_duration_are_one_protocol_and_other_cutoffs_are_noted() {
+    let desk = Desk::new();
+    desk.run("dataset generate dated.parquet --events 3000");
+    desk.store("1.json", "eval dated.parquet --model recency --every 1h --json");
+    desk.store("2.json", "eval dated.parquet --model frequency --every 60m --hits 5 --seed 1 --json");
+    let printed = desk.run("report 1.json 2.json");
+    assert!(
+        printed.contains("same --hits") && !printed.contains("kept apart") && !printed.contains("seeds"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn notes_tell_of_changed_files_other_splits_and_short_pools() {
     let desk = Desk::new();
     for seed in 1..3 {

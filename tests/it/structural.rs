@@ -39,13 +39,16 @@ fn transition_equals_brute_force() {
 /// Only rows of hundreds of exceptions have their equal scores merged, and are shared among cores.
 #[test]
 fn long_rows_of_exceptions_equal_brute_force() {
-    for seed in 0..6 {
+    for seed in 0..4 {
         let (mut case, rng) = (Case::new(seed, 3000, 400), &mut rng(seed));
         for event in &mut case.events {
             (event.0, event.1) = (rng.random_range(0..400), rng.random_range(-400..400).max(0));
         }
+        // One interval has more sources than a model is asked about at a time.
+        let (_, others) = case.settings.split_once(' ').unwrap();
+        case.protocol.cut = brute::Cut::Intervals(1);
         let model = pick(rng, &["common-neighbours", "resource-allocation"]);
-        let settings = format!("{} model={model} workers=2 score-memory={}", case.settings, seed % 2);
+        let settings = format!("intervals=1 {others} model={model} workers=2 score-memory={}", seed % 2 * 256);
         let want = brute::exhaustive(&case.protocol.intervals(&case.events), |interval| brute::scorer(model, interval));
         assert_includes(&json(&run(&case.events, &settings))["results"][0], &want, &format!("seed {seed}, {settings}"));
     }

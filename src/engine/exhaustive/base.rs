@@ -29,6 +29,13 @@ pub(super) struct Change {
     after: Ordinal,
 }
 
+/// A stretch of intervals in which only its events change a destination's score.
+#[derive(Clone, Copy, PartialEq)]
+enum Epoch {
+    Endless,
+    Numbered(u64),
+}
+
 /// A source with many links, as of its latest interval.
 #[derive(Default)]
 struct Hub {
@@ -42,8 +49,8 @@ struct Hub {
 pub(super) struct DestinationBase {
     /// The destinations that got an event since the last record, if only those can have changed.
     touched: Option<Vec<Node>>,
-    /// The base's epoch, which [`Base::ByEvents`] does without. `None` if any score may change at any time.
-    epoch: Option<Option<u64>>,
+    /// `None` if any score may change at any time.
+    epoch: Option<Epoch>,
     /// As of the last record: how many destinations were listed, which have a score, and the scores by node.
     known: usize,
     scored: NodeSet,
@@ -85,8 +92,8 @@ impl DestinationBase {
 
     pub fn expect(&mut self, shape: Shape<Ordinal>) {
         let epoch = match shape {
-            Shape::Sparse(Base::ByEvents) => Some(None),
-            Shape::Sparse(Base::ByEpoch(epoch)) => Some(Some(epoch)),
+            Shape::Sparse(Base::ByEvents) => Some(Epoch::Endless),
+            Shape::Sparse(Base::ByEpoch(epoch)) => Some(Epoch::Numbered(epoch)),
             _ => None,
         };
         if std::mem::replace(&mut self.epoch, epoch) != epoch {

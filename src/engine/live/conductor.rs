@@ -185,7 +185,8 @@ impl Conductor<'_> {
             let late = self.gate.admit(partition, events, &retractions, |one, open| self.cuts.expect(one, open)) as u64;
             if late > 0 && head.counts.late == 0 {
                 let reached = self.cuts.run.clock.show(self.gate.reached(partition));
-                let effect = "they join the history without being evaluated, and --lateness would wait for them";
+                let effect = "they join the history without being evaluated. --lateness would wait for them, and `edgetide dataset convert` \
+                              sorts a file. If that time is too far ahead, mend the events that leapt to it";
                 self.control
                     .note(format!("events are arriving late, in a partition that has reached {reached}; {effect}"));
             }

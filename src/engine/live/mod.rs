@@ -192,5 +192,5 @@ fn together(handoff: &Handoff, [first, second, last]: [Part; 3]) -> Result<()> {
 
 /// The error that a bad record ends a stream with.
 fn with_remedy(bad: BadRecord) -> Error {
-    bad.error.with_hint("\nTo set such records aside and go on, pass --on-bad-record skip")
+    bad.error.with_hint("\nTo set such records aside and go on, pass --on-bad-record skip; without a --checkpoint, first remove what this run wrote")
 }

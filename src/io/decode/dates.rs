@@ -78,10 +78,16 @@ impl<'a> DateReader<'a> {
             return "has more digits than can be kept exactly; write the times as integers of a smaller unit".into();
         }
         if has_open_order(text) {
-            let [day_first, month_first] = both_orders(text);
-            return format!(
-                "could have its day or its month first; pass --time-format '{day_first}' or '{month_first}'"
-            );
+            let formats = both_orders(text);
+            return match formats.iter().filter(|format| parse(text, format).is_some()).collect::<Vec<_>>()[..] {
+                [only] => {
+                    format!("is spelled in a way that can have its day or its month first; pass --time-format '{only}'")
+                }
+                _ => format!(
+                    "could have its day or its month first; pass --time-format '{}' or '{}'",
+                    formats[0], formats[1]
+                ),
+            };
         }
         "is not a number or a date such as 2024-03-01 12:00:00; mend it, choose another column, or pass --time-format"
             .into()

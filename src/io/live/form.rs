@@ -123,7 +123,7 @@ impl Form {
 
 fn too_fine(ticks: i64) -> String {
     format!(
-        "the time is finer than the stream's tick; start the stream with --time-resolution {:e}",
+        "the time is finer than the stream's tick; start the stream anew with --time-resolution {:e}, and with a new --checkpoint if it has one",
         1.0 / ticks as f64
     )
 }

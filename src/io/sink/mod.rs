@@ -119,8 +119,10 @@ impl Target {
         control: &Control,
     ) -> Result<Box<dyn Sink>> {
         Ok(match self {
-            Self::Stdout => Box::new(Console(io::stdout(), "standard output")),
-            Self::Stderr => Box::new(Console(io::stderr(), "standard error")),
+            Self::Stdout => {
+                Box::new(Console { out: io::stdout(), name: "standard output", may_leave: stream.only_prints() })
+            }
+            Self::Stderr => Box::new(Console { out: io::stderr(), name: "standard error", may_leave: false }),
             Self::Lines(path) => Box::new(files::Lines::open(path, extent, is_durable)?),
             Self::Folder(path) => Box::new(files::Folder::open(path, extent.map(|extent| extent.size), is_durable)?),
             #[cfg(feature = "kafka")]
@@ -131,18 +133,25 @@ impl Target {
     }
 }
 
-struct Console<W>(W, &'static str);
+struct Console<W> {
+    out: W,
+    name: &'static str,
+    /// Whether a reader that stops early, as `head` does, ends the stream as a signal would. No other sink may be cut short by that.
+    may_leave: bool,
+}
 
 impl<W: Write + Send> Sink for Console<W> {
     fn write(&mut self, rows: &dyn Rows) -> Result<()> {
-        match rows.lines().and_then(|lines| self.0.write_all(&lines)) {
-            // A reader that stops early, as `head` does, ends the stream as a signal would.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Error::Interrupted),
-            written => written.in_file(self.1),
+        match rows.lines().and_then(|lines| self.out.write_all(&lines)) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe && self.may_leave => Err(Error::Interrupted),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                Err(Error::file(self.name, "its reader has left, so the stream ends with its other sinks unfinished"))
+            }
+            written => written.in_file(self.name),
         }
     }
 
     fn commit(&mut self) -> Result<Extent> {
-        self.0.flush().in_file(self.1).map(|()| Extent::default())
+        self.out.flush().in_file(self.name).map(|()| Extent::default())
     }
 }

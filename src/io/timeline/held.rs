@@ -2,8 +2,9 @@
 
 use crate::event::Events;
 use crate::ids::Key;
+use crate::matrix::vectorised;
 
-/// A column as 32-bit distances from some base, if they fit.
+/// A column as 32-bit distances from its least value, if they fit.
 enum Column {
     Narrow(i64, Vec<u32>),
     Wide(Vec<i64>),
@@ -11,19 +12,19 @@ enum Column {
 
 impl Column {
     fn new(values: Vec<i64>) -> Self {
-        let base = values.first().map_or(0, |first| first.wrapping_sub(1 << 31));
-        let distances = values.iter().map(|value| value.wrapping_sub(base) as u64);
-        match distances.clone().fold(0, |all, distance| all | distance) >> 32 {
-            0 => Self::Narrow(base, distances.map(|distance| distance as u32).collect()),
-            _ => Self::Wide(values),
+        let (least, most) = vectorised(
+            #[inline(always)]
+            || values.iter().fold((i64::MAX, i64::MIN), |(least, most), &value| (least.min(value), most.max(value))),
+        );
+        match u32::try_from(most.abs_diff(least)) {
+            Ok(_) => Self::Narrow(least, values.iter().map(|value| (value - least) as u32).collect()),
+            Err(_) => Self::Wide(values),
         }
     }
 
     fn values(&self) -> Vec<i64> {
         match self {
-            Self::Narrow(base, distances) => {
-                distances.iter().map(|&distance| base.wrapping_add(distance.into())).collect()
-            }
+            Self::Narrow(least, distances) => distances.iter().map(|&distance| least + i64::from(distance)).collect(),
             Self::Wide(values) => values.clone(),
         }
     }
