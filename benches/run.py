@@ -13,7 +13,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 
 import live
@@ -255,6 +257,8 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3, help="each time is the median of this many")
     given = parser.parse_args()
     SCRATCH.mkdir(parents=True, exist_ok=True)
+    # A command's peak memory counts from its parent's, so each suite gets a fresh process.
     for name in given.suites:
-        print(f"\n## {name}")
-        SUITES[name](Bench(given.binary, given.events, given.scale, given.runs))
+        print(f"\n## {name}", flush=True)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(SUITES[name], Bench(given.binary, given.events, given.scale, given.runs)).result()
