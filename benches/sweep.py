@@ -119,7 +119,9 @@ def graphs(sweep: Sweep) -> Runs:
 
 def interfaces(sweep: Sweep) -> Runs:
     path, start = sweep.folder / "plain.parquet", "import edgetide, pyarrow.parquet as pq"
-    yield "Rust, a model of one's own", [sweep.binary.parent / "examples" / "reciprocity", path]
+    # The example has no shape, so it scores every candidate.
+    if sweep.events <= 200_000:
+        yield "Rust, a model of one's own", [sweep.binary.parent / "examples" / "reciprocity", path]
     yield "Python, importing alone", [sys.executable, "-c", start]
     for name, events in {"a path": repr(str(path)), "a table": f"pq.read_table({str(path)!r})"}.items():
         yield f"Python, {name}", [sys.executable, "-c", f"{start}; edgetide.evaluate({events}, 'edgebank')"]

@@ -1,5 +1,7 @@
 //! Each node's most similar ones, by the dense kernel.
 
+use std::cmp::Reverse;
+
 use super::{Evidence, Imputer, Metric};
 use crate::crew::Crew;
 use crate::error::Result;
@@ -9,6 +11,8 @@ use crate::matrix::{Panels, vectorised};
 
 /// This many nodes meet all the others at once.
 const NODES_A_TASK: usize = 24;
+/// Most nodes find their donors among this many of the most similar.
+const FIRST_SORTED: usize = 32;
 
 /// Vectors whose dot products give the metric.
 pub(super) struct Space {
@@ -18,24 +22,56 @@ pub(super) struct Space {
 }
 
 /// One node's similarities to some others, which it puts in order as far as they are asked for.
-pub(super) struct Nearest {
-    /// The similarity, and the other node.
-    all: Vec<(f32, u32)>,
-    sorted: usize,
+pub(super) struct Nearest<'a> {
+    node: usize,
+    others: &'a [usize],
+    /// For each of the others, as [`reordered`] bits.
+    keys: Vec<i32>,
+    /// The keys from some bar up, from the greatest, each with its node.
+    sorted: Vec<(i32, usize)>,
+    bar: Option<i32>,
 }
 
-impl Nearest {
+/// Turns a float's bits into an integer of the same total order, and back.
+#[inline(always)]
+fn reordered(bits: i32) -> i32 {
+    bits ^ ((bits >> 31) & i32::MAX)
+}
+
+impl Nearest<'_> {
     /// From 0 for the most similar. Equals come in order of node.
     pub fn get(&mut self, rank: usize) -> Option<(f32, usize)> {
-        if rank >= self.sorted && rank < self.all.len() {
-            let order = |a: &(f32, u32), b: &(f32, u32)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
-            let rest = &mut self.all[self.sorted..];
-            let more = (8 * rank).max(128).min(rest.len());
-            rest.select_nth_unstable_by(more - 1, order).0.sort_unstable_by(order);
-            self.sorted += more;
+        if rank >= self.sorted.len() && self.bar != Some(i32::MIN) {
+            vectorised(
+                #[inline(always)]
+                || self.sort_first((4 * rank).max(FIRST_SORTED) + 2),
+            );
         }
-        self.all.get(rank).map(|&(similarity, node)| (similarity, node as usize))
+        self.sorted.get(rank).map(|&(key, node)| (f32::from_bits(reordered(key) as u32), node))
     }
+
+    /// Sorts at least `count` of the keys, less the node's own. Of that many stretches, each has one at the bar or above.
+    #[inline(always)]
+    fn sort_first(&mut self, count: usize) {
+        let mut bar = if self.keys.len() < 4 * count { i32::MIN } else { i32::MAX };
+        for stretch in self.keys.chunks_exact((self.keys.len() / count).max(1)) {
+            bar = bar.min(greatest(stretch));
+        }
+        self.sorted.clear();
+        for (keys, others) in self.keys.chunks(LANES).zip(self.others.chunks(LANES)) {
+            if greatest(keys) >= bar {
+                let each = keys.iter().copied().zip(others.iter().copied());
+                self.sorted.extend(each.filter(|&(key, other)| key >= bar && other != self.node));
+            }
+        }
+        self.sorted.sort_unstable_by_key(|&(key, other)| (Reverse(key), other));
+        self.bar = Some(bar);
+    }
+}
+
+#[inline(always)]
+fn greatest(keys: &[i32]) -> i32 {
+    keys.iter().fold(i32::MIN, |most, &key| most.max(key))
 }
 
 impl Space {
@@ -73,14 +109,16 @@ impl Space {
             crew.show("searching", task * NODES_A_TASK, nodes.len())?;
             let mut lists: Vec<_> = own.iter().map(|_| Vec::with_capacity(others.len())).collect();
             panels.multiply(&flat(own), others.len(), |at, first, products| {
+                let key = |similarity: f32| reordered(similarity.to_bits() as i32);
                 let each = products.iter().zip(&others[first..]);
-                lists[at]
-                    .extend(each.map(|(&product, &other)| (self.of_product(product, own[at], other), other as u32)));
+                match self.metric {
+                    Metric::Cosine | Metric::Dot => lists[at].extend(products.iter().copied().map(key)),
+                    Metric::Euclidean => {
+                        lists[at].extend(each.map(|(&product, &other)| key(self.of_product(product, own[at], other))))
+                    }
+                }
             });
-            let finish = |(&node, mut all): (&usize, Vec<_>)| {
-                others.binary_search(&node).into_iter().for_each(|itself| _ = all.swap_remove(itself));
-                take(node, &mut Nearest { all, sorted: 0 })
-            };
+            let finish = |(&node, keys)| take(node, &mut Nearest { node, others, keys, sorted: Vec::new(), bar: None });
             Ok(own.iter().zip(lists).map(finish).collect::<Vec<_>>())
         });
         Ok(tasks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
@@ -163,4 +201,26 @@ pub(super) fn donate(imputer: &Imputer, evidence: Evidence, filled: &mut Grid) -
         })?;
     takers.into_iter().zip(rows).for_each(|(node, row)| filled.set(node, row));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::seed::Seed;
+
+    #[test]
+    fn the_nearest_come_as_a_whole_sort_gives_them() {
+        for seed in 0..200 {
+            let rng = &mut Seed(seed).rng();
+            let (others, levels) = (Vec::from_iter(0..rng.random_range(0..3000)), [1, 5, 10_000][seed as usize % 3]);
+            let all = Vec::from_iter(others.iter().map(|&other| (rng.random_range(-levels..levels) as f32, other)));
+            let keys = all.iter().map(|own| reordered(own.0.to_bits() as i32)).collect();
+            let mut nearest = Nearest { node: 7, others: &others, keys, sorted: Vec::new(), bar: None };
+            let mut want = Vec::from_iter(all.into_iter().filter(|own| own.1 != 7));
+            want.sort_by(|a, b| b.0.total_cmp(&a.0));
+            assert_eq!(Vec::from_iter((0..).map_while(|rank| nearest.get(rank))), want);
+        }
+    }
 }

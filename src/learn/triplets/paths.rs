@@ -6,27 +6,32 @@ use std::collections::BinaryHeap;
 use super::{Edge, FAR, Length};
 use crate::event::Node;
 
-/// Each node's edges from the shortest, as their lengths and other ends. Two nodes may share several.
 #[derive(Clone, Default)]
-pub(crate) struct Graph(Vec<Vec<(Length, Node)>>);
+pub(crate) struct Graph {
+    /// Each node's edges from the shortest, as their lengths and other ends. Two nodes may share several.
+    lists: Vec<Vec<(Length, Node)>>,
+    /// Of all the edges that it has ever had.
+    shortest: Option<Length>,
+}
 
 impl Graph {
     pub fn new(nodes: usize, edges: &[Edge]) -> Self {
-        let mut graph = Self(vec![Vec::new(); nodes]);
+        let mut graph = Self { lists: vec![Vec::new(); nodes], shortest: None };
         graph.replace(&[], edges);
         graph
     }
 
     pub(super) fn nodes(&self) -> usize {
-        self.0.len()
+        self.lists.len()
     }
 
     pub(super) fn edges(&self, node: Node) -> &[(Length, Node)] {
-        self.0.get(node as usize).map_or(&[], Vec::as_slice)
+        self.lists.get(node as usize).map_or(&[], Vec::as_slice)
     }
 
     /// It costs only the nodes that those touch.
     pub fn replace(&mut self, old: &[Edge], new: &[Edge]) {
+        self.shortest = new.iter().map(|edge| edge.length).chain(self.shortest).min();
         let [old, new] = [old, new].map(|edges| {
             let both = |&Edge { ends: [a, b], length }: &Edge| [(a, (length, b)), (b, (length, a))];
             let mut halves = Vec::from_iter(edges.iter().flat_map(both));
@@ -35,11 +40,11 @@ impl Graph {
         });
         for of_one in old.chunk_by(|a, b| a.0 == b.0) {
             let mut gone = of_one.iter().peekable();
-            self.0[of_one[0].0 as usize].retain(|half| gone.next_if(|gone| gone.1 == *half).is_none());
+            self.lists[of_one[0].0 as usize].retain(|half| gone.next_if(|gone| gone.1 == *half).is_none());
         }
-        self.0.resize(self.0.len().max(new.last().map_or(0, |last| last.0 as usize + 1)), Vec::new());
+        self.lists.resize(self.lists.len().max(new.last().map_or(0, |last| last.0 as usize + 1)), Vec::new());
         for of_one in new.chunk_by(|a, b| a.0 == b.0) {
-            let list = &mut self.0[of_one[0].0 as usize];
+            let list = &mut self.lists[of_one[0].0 as usize];
             list.extend(of_one.iter().map(|half| half.1));
             list.sort();
         }
@@ -122,7 +127,9 @@ impl Search {
     pub fn distance(&mut self, graph: &Graph, node: Node, back: &mut Self, questions: usize) -> Length {
         let mut least = self.lengths[node as usize];
         back.start(graph, node);
-        while self.frontier().saturating_add(back.frontier()) < least {
+        // A path that has no node which both have reached takes one more edge between them.
+        let between = graph.shortest.unwrap_or(0);
+        while self.frontier().saturating_add(back.frontier()).saturating_add(between) < least {
             let (own, other) =
                 if self.work < questions * back.work { (&mut *self, &*back) } else { (&mut *back, &*self) };
             own.settle(graph, usize::MAX, |node, length| {
