@@ -364,5 +364,6 @@ def test_every_registered_model_runs_from_python(tmp_path):
         kinds = ["exhaustive", "random", "mixed", "historical", "inductive"]
         results = edgetide.evaluate(events, model, kinds, intervals=2).to_dict()["results"]
         assert [result["summary"]["all"]["auc"] >= 0 for result in results] == [True] * len(kinds)
+        assert results[0]["summary"]["all"]["auc"] > 0
         assert edgetide.predict(events, model, top=1).num_rows == len(events["src"].unique())
         assert len(list(edgetide.stream(events, model, every="2h"))) > 1

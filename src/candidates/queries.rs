@@ -11,7 +11,7 @@ use crate::history::{Destinations, History, Link, Links};
 use crate::plan::{Filter, Plan, Positives, SelfPairs};
 
 /// Sources are looked up in groups of this many events, so that their cache misses overlap.
-const WARM_AHEAD: usize = 64;
+const WARM_AHEAD: usize = History::GROUP;
 
 /// A pair with what the history knew of it before the interval.
 #[derive(Clone, Copy, Debug)]

@@ -102,13 +102,8 @@ impl Ids {
                 FIRST_TEXT
             })
         }));
-        let mut left: Vec<usize> = (0..SHELVES).filter(|&number| !waiting[number].is_empty()).collect();
-        while !left.is_empty() {
-            // Threads that took the shelves in one order would follow each other from lock to lock.
-            let free = left.iter().enumerate().find_map(|(at, &one)| Some((at, self.shelves[one].try_lock().ok()?)));
-            let (next, mut shelf) = free.unwrap_or_else(|| (0, lock(&self.shelves[left[0]])));
-            let (number, Shelf { index, bytes, spans, vacant }) = (left.remove(next), &mut *shelf);
-            let texts = &waiting[number];
+        for (number, texts) in waiting.iter().enumerate().filter(|(_, texts)| !texts.is_empty()) {
+            let Shelf { index, bytes, spans, vacant } = &mut *lock(&self.shelves[number]);
             for (turn, &(at, hash)) in texts.iter().enumerate() {
                 if turn % GROUP == 0 {
                     for &(at, hash) in texts[turn..].iter().take(GROUP) {

@@ -111,7 +111,7 @@ impl Shared {
     /// `take` is given every node's sum, and the nodes whose sum is not 0.
     fn with_sums(&self, graph: &Neighbours, src: Node, take: impl FnOnce(&[u64], &[Node])) {
         self.spare.with(|(sums, reached)| {
-            sums.resize(graph.lists.len().max(src as usize + 1), 0);
+            sums.resize(sums.len().max(graph.lists.len()).max(src as usize + 1), 0);
             reached.resize(sums.len() + 1, 0);
             let (sums, reached, mut count) = (sums.as_mut_slice(), reached.as_mut_slice(), 0);
             // So that the source is never listed.
